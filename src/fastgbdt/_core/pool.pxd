@@ -1,0 +1,8 @@
+from libc.stdint cimport int64_t
+
+# `slot` is below `n_threads` and no two running tasks share one: use it to pick scratch memory.
+ctypedef void (*Task)(void* context, int64_t index, int slot) noexcept nogil
+
+# Runs task(context, 0 .. n_tasks - 1), the caller included. Between tasks it raises on Ctrl-C,
+# so keep each well under a second. Called from inside a task, it is a plain loop and never raises.
+cdef int parallel_for(Task task, void* context, int64_t n_tasks, int n_threads) except -1 nogil

@@ -1,0 +1,1 @@
+"""From the caller's tables to the columns that trees are grown on."""

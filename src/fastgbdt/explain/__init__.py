@@ -1,0 +1,1 @@
+"""What a model has learned: attributions, importances and readable trees."""

@@ -1,0 +1,28 @@
+"""The seam where a fit meets the other machines that hold rows of the same table."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Peers:
+    """The machines in a fit, as one of them sees it. This base class is a machine on its own.
+
+    Every machine runs the same training code on its own rows, and makes the same calls here in
+    the same order.
+    """
+
+    size = 1
+
+    def gather(self, item: T) -> list[T]:
+        """Every machine's `item`, in the same order on all of them."""
+        return [item]
+
+    def sum(self, item: Any) -> Any:
+        """The sum over machines of a number or an array."""
+        return item if self.size == 1 else np.sum(self.gather(item), axis=0)
+
+
+ALONE = Peers()

@@ -1,0 +1,1 @@
+"""The boosting loop, and the control around it."""
