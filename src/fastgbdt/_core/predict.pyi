@@ -1,0 +1,9 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Predictor:
+    def __init__(self, forest: Any) -> None: ...
+    def add_scores(self, matrix: Any, scores: NDArray[np.float64], n_threads: int) -> None: ...
+    def leaves(self, matrix: Any, n_threads: int) -> NDArray[np.int32]: ...
