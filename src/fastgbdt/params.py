@@ -4,6 +4,8 @@ Validation, the estimators' signatures and docstrings, the command line's flags 
 docs/parameters.md all derive from these declarations.
 """
 
+# ruff: noqa: RUF009  (`_param` only wraps `field`)
+
 import json
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -54,7 +56,8 @@ def _numbers(interval: str) -> Domain:
 
 def _is_list(value: Any) -> bool:
     is_collection = isinstance(value, Iterable) and hasattr(value, "__len__")
-    return is_collection and not isinstance(value, str | bytes | Mapping)
+    is_scalar = isinstance(value, str | bytes) or getattr(value, "ndim", 1) == 0
+    return is_collection and not is_scalar and not isinstance(value, Mapping)
 
 
 def _lists(text: str, item: Callable[[Any], bool] = lambda _: True) -> Domain:
@@ -76,6 +79,11 @@ _POSITIVE = _numbers("(0, inf)")
 _FROM_ZERO = _numbers("[0, inf)")
 _FRACTION = _numbers("(0, 1]")
 _INSIDE_UNIT = _numbers("(0, 1)")
+_QUANTILES = Domain(
+    "a rising list of them",
+    lambda x: _is_list(x) and len(x) > 0 and all(map(_INSIDE_UNIT.holds, x)),
+)
+_NOT_ZERO = Domain("an integer but 0", lambda x: _is_number(x, Integral) and x != 0)
 _COLUMN = Domain(
     "a column's name or position", lambda x: _is_number(x) or isinstance(x, str | tuple)
 )
@@ -230,7 +238,7 @@ class Params:
         "Each round grows a tree for each class or output, or one tree for all of them.")
 
     n_jobs: int | None = _param(
-        None, "Running", Domain("an integer but 0", lambda x: _is_number(x, Integral) and x != 0) | _NONE,
+        None, "Running", _NOT_ZERO | _NONE,
         "Threads. None and -1 mean the cores that this process may use, -2 all but one. The "
         "model does not depend on it.")
     verbose: bool | int = _param(
@@ -245,7 +253,7 @@ class RegressorParams(Params):
     loss: Any = _loss(
         "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie")
     quantile: float | Sequence[float] | Auto = _param(
-        "auto", "Regression", _INSIDE_UNIT | _lists("a rising list of them", _INSIDE_UNIT.holds) | _AUTO,
+        "auto", "Regression", _INSIDE_UNIT | _QUANTILES | _AUTO,
         'What loss="quantile" predicts; 0.5 unless given. A list gives a column for each.')
     huber_quantile: float | Auto = _param(
         "auto", "Regression", _FRACTION | _AUTO,

@@ -1,0 +1,1 @@
+"""The public estimators: input in, one training path, predictions out."""

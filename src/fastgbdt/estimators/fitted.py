@@ -1,0 +1,183 @@
+"""What a fitted model can do. Estimators and loaded models share all of it."""
+
+from collections.abc import Iterator
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt.data.encoding import encode
+from fastgbdt.errors import DataError
+from fastgbdt.estimators.explaining import ExplainMixin
+from fastgbdt.formats.native import from_bytes, save_model, to_bytes
+from fastgbdt.model import Model
+from fastgbdt.threads import thread_count
+from fastgbdt.training import vectors
+from fastgbdt.training.intake import Given, make_table, read_rows
+from fastgbdt.training.metrics import make_metric
+
+Path = str | PathLike[str]
+
+
+class Fitted(ExplainMixin):
+    model_: Model
+    n_jobs: int | None
+
+    def _fitted_model(self) -> Model:
+        return self.model_
+
+    def _n_threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def _raw_scores(self, X: Any) -> NDArray[np.float64]:
+        model = self._fitted_model()
+        return model.raw_scores(encode(X, model.schema), thread_count(self.n_jobs))
+
+    def _staged_raw_scores(self, X: Any) -> Iterator[NDArray[np.float64]]:
+        model = self._fitted_model()
+        return model.staged_raw_scores(encode(X, model.schema), self._n_threads())
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted_model().schema.columns)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The columns' names, if the table had any."""
+        schema = self._fitted_model().schema
+        if not schema.named:
+            raise AttributeError("The model was fitted on a table without column names.")
+        return np.fromiter((column.name for column in schema.columns), object)
+
+    @property
+    def n_iter_(self) -> int:
+        """The rounds in the model."""
+        return self._fitted_model().forest.n_rounds
+
+    @property
+    def train_score_(self) -> NDArray[np.float64]:
+        """The training loss after each round."""
+        return self._fitted_model().train_score
+
+    @property
+    def validation_score_(self) -> NDArray[np.float64]:
+        """The loss or `scoring` on the validation rows after each round; empty without any."""
+        return self._fitted_model().validation_score
+
+    def apply(self, X: Any) -> NDArray[np.int32]:
+        """Each row's leaf in each tree, as (rows, trees)."""
+        model = self._fitted_model()
+        return model.leaves(encode(X, model.schema), self._n_threads())
+
+    def save(self, path: Path) -> None:
+        """Write the model file that `fastgbdt.load` reads."""
+        save_model(self._fitted_model(), path)
+
+    def to_onnx(self, path: Path) -> None:
+        """Export as an ONNX graph."""
+        from fastgbdt.formats.onnx import write_onnx
+
+        write_onnx(self._fitted_model(), path)
+
+    def to_lightgbm(self, path: Path) -> None:
+        """Export in LightGBM's text format."""
+        from fastgbdt.formats.lightgbm import write_lightgbm
+
+        write_lightgbm(self._fitted_model(), path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self).copy()
+        if "model_" in state:
+            state["model_"] = to_bytes(state["model_"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "model_" in state:
+            self.model_ = from_bytes(state["model_"])
+
+
+class PredictsNumbers(Fitted):
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """A value per row, or (rows, outputs) for several targets or a list of quantiles."""
+        return self._linked(self._raw_scores(X))
+
+    def staged_predict(self, X: Any) -> Iterator[NDArray[np.float64]]:
+        """`predict` after each round."""
+        return map(self._linked, self._staged_raw_scores(X))
+
+    def _linked(self, raw: NDArray[np.float64]) -> NDArray[np.float64]:
+        model = self.model_
+        predictions = model.apply_link(raw)
+        return predictions[:, 0] if model.output_names is None else predictions
+
+    def _measure(self, metric: Any, given: Given) -> float:
+        model = self._fitted_model()
+        rows = read_rows(given, model.task)
+        table = make_table(encode(given.X, model.schema), model.schema, rows, given)
+        raw = model.raw_scores(table.matrix, self._n_threads())
+        if len(table.targets.y) != (1 if model.link == "sort" else raw.shape[1]):
+            raise DataError("y must have as many columns as it had at fit.")
+        return metric(table.targets, model.apply_link(raw))
+
+
+class FittedRegressor(PredictsNumbers):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over outputs."""
+        return self._measure(make_metric("r2", "regression"), Given(X, y, sample_weight))
+
+
+class FittedRanker(PredictsNumbers):
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None) -> float:
+        """The mean over queries of NDCG at `ndcg_at`."""
+        metric = make_metric("ndcg", "ranking", ndcg_at=self._fitted_model().settings["ndcg_at"])
+        return self._measure(metric, Given(X, y, sample_weight, qid))
+
+
+class FittedClassifier(Fitted):
+    @property
+    def classes_(self) -> NDArray[Any]:
+        classes = self._fitted_model().classes
+        assert classes is not None
+        return classes
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's likeliest class."""
+        raw = self._raw_scores(X)
+        return self.model_.labels(raw)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Probabilities as (rows, classes), in the order of `classes_`."""
+        raw = self._raw_scores(X)
+        return self.model_.apply_link(raw)
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Raw scores: the second class's if there are two, else (rows, classes)."""
+        return _flat(self._raw_scores(X))
+
+    def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
+        """`predict` after each round."""
+        return map(self._fitted_model().labels, self._staged_raw_scores(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[NDArray[np.float64]]:
+        """`predict_proba` after each round."""
+        return map(self._fitted_model().apply_link, self._staged_raw_scores(X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[NDArray[np.float64]]:
+        """`decision_function` after each round."""
+        return map(_flat, self._staged_raw_scores(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. A label that the fit never saw counts as missed."""
+        predicted = vectors.codes_of(self.predict(X), self.classes_, "predictions")
+        rows = read_rows(Given(X, y, sample_weight), "classification")
+        vectors.check_length(len(predicted), "X", rows.n_given)
+        if rows.kept is not None:
+            predicted = predicted[rows.kept]
+        is_right = predicted == vectors.codes_of(rows.y, self.classes_, "y")
+        return float(np.average(is_right, weights=rows.weight))
+
+
+def _flat(raw: NDArray[np.float64]) -> NDArray[np.float64]:
+    return raw[:, 0] if raw.shape[1] == 1 else raw

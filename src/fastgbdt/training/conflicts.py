@@ -1,0 +1,70 @@
+"""Refuses settings that cannot take effect, so that none is silently ignored."""
+
+from typing import Any
+
+from fastgbdt.errors import ParameterError
+from fastgbdt.losses.base import Loss
+from fastgbdt.model import Model
+from fastgbdt.params import Params, is_auto
+
+_LOSS_OF = {"quantile": "quantile", "huber_quantile": "huber", "power": "tweedie"}
+
+
+def stopping_settings(params: Params) -> list[str]:
+    """The settings that the caller gave and that only early stopping uses."""
+    names = ("validation_fraction", "n_iter_no_change", "tol")
+    return [name for name in names if not is_auto(getattr(params, name))]
+
+
+def may_stop_early(params: Params, has_validation: bool) -> bool:
+    if is_auto(params.early_stopping):
+        return has_validation or is_auto(params.n_estimators)
+    return bool(params.early_stopping)
+
+
+def check_params(params: Params, has_validation: bool) -> None:
+    if params.split_method == "exact" and not is_auto(params.max_bins):
+        raise _no_effect("max_bins", 'exact search has no bins. Use split_method="hist"')
+    for name, loss in _LOSS_OF.items():
+        if not is_auto(getattr(params, name, "auto")) and params.loss != loss:
+            raise _no_effect(name, f'it belongs to another loss. Set loss="{loss}"')
+    if has_validation and not is_auto(params.validation_fraction):
+        raise _no_effect("validation_fraction", "a validation set was passed. Leave out X_val")
+    if not may_stop_early(params, has_validation):
+        for name in stopping_settings(params):
+            raise _no_effect(name, "early stopping is off. Set early_stopping=True")
+        if params.scoring is not None and not has_validation:
+            raise _no_effect("scoring", "there are no validation rows. Set early_stopping=True")
+
+
+def check_loss(params: Params, loss: Loss) -> None:
+    if params.l1_regularization and not loss.leaves_from_sums:
+        raise _no_effect("l1_regularization", "this loss's leaves are not sums. Use another loss")
+    if params.offset_column is not None and loss.link == "softmax":
+        raise _no_effect("offset_column", "it moves every class alike. Use two classes")
+
+
+def check_warm_start(params: Params, loss: Loss, classes: list[Any], previous: Model) -> None:
+    n_rounds = previous.forest.n_rounds
+    if isinstance(params.n_estimators, int) and params.n_estimators < n_rounds:
+        raise ParameterError(
+            f"n_estimators is {params.n_estimators}, but warm_start keeps the {n_rounds} rounds "
+            "already fitted. Raise n_estimators, or set warm_start=False."
+        )
+    earlier = previous.settings
+    same = {
+        "classes": previous.classes is None or previous.classes.tolist() == classes,
+        "outputs": (loss.n_outputs, loss.link) == (previous.forest.n_outputs, previous.link),
+        "loss": not isinstance(params.loss, str) or params.loss == earlier["loss"],
+        "init": params.init == earlier["init"],
+        "multi_strategy": params.multi_strategy in ("auto", earlier["multi_strategy"]),
+    }
+    for name, is_same in same.items():
+        if not is_same:
+            raise ParameterError(
+                f"warm_start needs the {name} of the earlier fit. Set warm_start=False to start anew."
+            )
+
+
+def _no_effect(name: str, cause_and_remedy: str) -> ParameterError:
+    return ParameterError(f"{name} cannot take effect: {cause_and_remedy}, or leave out {name}.")

@@ -1,0 +1,182 @@
+"""From the arguments of `fit` to a Problem."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt.data.encoding import encode, learn_and_encode
+from fastgbdt.data.matrix import Matrix, read_column, take_rows
+from fastgbdt.data.schema import Schema
+from fastgbdt.data.targets import Targets
+from fastgbdt.errors import DataError
+from fastgbdt.model import Model
+from fastgbdt.params import Params
+from fastgbdt.peers import ALONE
+from fastgbdt.training import vectors
+from fastgbdt.training.problem import Problem, Table, unit_mean
+
+
+@dataclass(frozen=True)
+class Given:
+    """A table as the caller passed it."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    qid: Any = None
+    suffix: str = ""  # ends each argument's name in errors
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The targets and weights of a table's rows of positive weight."""
+
+    y: NDArray[Any]
+    weight: NDArray[np.float64] | None
+    kept: NDArray[np.intp] | None  # where they are in the caller's table; None for all, in order
+    n_given: int
+    query_start: NDArray[np.int64] | None = None
+
+    def take(self, rows: NDArray[np.intp]) -> "Rows":
+        weight = None if self.weight is None else self.weight[rows]
+        return Rows(
+            self.y[rows], weight, rows if self.kept is None else self.kept[rows], self.n_given
+        )
+
+    def weighted(self, factor: NDArray[np.float64]) -> "Rows":
+        weight = factor if self.weight is None else self.weight * factor
+        rows = replace(self, weight=weight)
+        return rows if weight.all() else rows.take(np.flatnonzero(weight))
+
+
+def read_problem(
+    params: Params, train: Given, validation: Given | None, previous: Model | None
+) -> Problem:
+    rows = read_rows(train, params.task)
+    classes = factors = None
+    if params.task == "classification":
+        rows, classes, factors = _learn_classes(rows, getattr(params, "class_weight", None))
+    schema, matrix = _read_features(params, train.X, rows, previous)
+    table = make_table(matrix, schema, rows, train)
+    problem = Problem(schema, table, None, classes, _target_names(train.y, rows.y))
+    if validation is None:
+        return problem
+    rows = read_rows(validation, params.task)
+    if classes is not None:
+        rows = _code_known_classes(rows, classes, factors)
+    held = make_table(encode(validation.X, schema), schema, rows, validation)
+    names = _target_names(validation.y, rows.y)
+    if len(held.targets.y) != len(table.targets.y) or (
+        names != problem.target_names and _labels(train.y) and _labels(validation.y)
+    ):
+        raise DataError("y_val must have the same columns as y, in the same order.")
+    return replace(problem, validation=held)
+
+
+def read_rows(given: Given, task: str) -> Rows:
+    """Rows of zero weight go first, so that nothing about them reaches the model."""
+    name = "y" + given.suffix
+    y = vectors.read_array(given.y, name)
+    if task != "regression":
+        y = vectors.read_vector(y, name, len(y))
+    rows = Rows(y, None, None, len(y))
+    weight = vectors.read_weights(given.sample_weight, "sample_weight" + given.suffix, len(y))
+    if weight is not None:
+        rows = rows.weighted(weight)
+    return _group_queries(rows, given) if task == "ranking" else rows
+
+
+def make_table(matrix: Matrix, schema: Schema, rows: Rows, given: Given) -> Table:
+    name = "y" + given.suffix
+    vectors.check_length(matrix.shape[0], "X" + given.suffix, rows.n_given)
+    if len(rows.y) == 0:
+        raise DataError(f"X{given.suffix} has no rows of positive weight.")
+    if rows.kept is not None:
+        matrix = take_rows(matrix, rows.kept)
+    offset = None
+    if schema.offset is not None:
+        column = f"The offset column {schema.names[schema.offset]!r}"
+        offset = vectors.finite_numbers(read_column(matrix, schema.offset), column)
+    # Always a copy: kernels ask for writable arrays, and the caller's may be read-only.
+    y = np.array(vectors.finite_numbers(rows.y, name).T, order="C", ndmin=2)
+    weight = None if rows.weight is None else unit_mean(rows.weight, ALONE)
+    return Table(matrix, Targets(y, weight, offset, rows.query_start))
+
+
+def _group_queries(rows: Rows, given: Given) -> Rows:
+    name = "qid" + given.suffix
+    if given.qid is None:
+        raise DataError(f"Ranking needs {name}: the query that each row belongs to.")
+    qid = vectors.read_vector(given.qid, name, rows.n_given)
+    _, query = vectors.distinct(qid if rows.kept is None else qid[rows.kept], name)
+    if (query[1:] < query[:-1]).any():
+        rows = rows.take(query.argsort(kind="stable"))
+    return replace(rows, query_start=np.concatenate([[0], np.bincount(query).cumsum()]))
+
+
+def _learn_classes(
+    rows: Rows, class_weight: Any
+) -> tuple[Rows, NDArray[Any], NDArray[np.float64] | None]:
+    classes, codes = vectors.distinct(rows.y, "y")
+    vectors.check_classes(classes, len(codes))
+    rows = replace(rows, y=codes)
+    if class_weight is None:
+        return rows, classes, None
+    factors = vectors.class_factors(class_weight, classes, np.bincount(codes, rows.weight))
+    rows = rows.weighted(factors[codes])
+    remaining, codes = vectors.distinct(rows.y, "y")
+    vectors.check_classes(classes[remaining], len(codes))
+    return replace(rows, y=codes), classes[remaining], factors[remaining]
+
+
+def _code_known_classes(
+    rows: Rows, classes: NDArray[Any], factors: NDArray[np.float64] | None
+) -> Rows:
+    codes = vectors.codes_of(rows.y, classes, "y_val")
+    if (codes < 0).any():
+        raise DataError(
+            f"y_val has the label {rows.y[codes < 0].tolist()[0]!r}, which no training row has. "
+            "Drop those rows, or move some into training."
+        )
+    rows = replace(rows, y=codes)
+    return rows if factors is None else rows.weighted(factors[codes])
+
+
+def _read_features(
+    params: Params, X: Any, rows: Rows, previous: Model | None
+) -> tuple[Schema, Matrix]:
+    dropped_some = len(rows.y) < rows.n_given
+    if dropped_some:
+        # Positions from y must not be used to index a table of another length.
+        vectors.check_length(X.shape[0] if hasattr(X, "shape") else len(X), "X", rows.n_given)
+    schema, matrix = learn_and_encode(
+        X,
+        categorical_features=params.categorical_features,
+        offset_column=params.offset_column,
+        rows=np.sort(rows.kept) if dropped_some and rows.kept is not None else None,
+    )
+    if previous is None or schema == previous.schema:
+        return schema, matrix
+    changed = _roles(schema) ^ _roles(previous.schema)
+    if changed:
+        raise DataError(
+            "warm_start needs the columns of the earlier fit, but these differ: "
+            f"{sorted({str(name) for name, *_ in changed})[:10]}. Set warm_start=False to start anew."
+        )
+    return previous.schema, encode(X, previous.schema)
+
+
+def _roles(schema: Schema) -> set[tuple[Any, str, bool]]:
+    return {(c.name, c.kind, i == schema.offset) for i, c in enumerate(schema.columns)}
+
+
+def _labels(frame: Any) -> tuple[str, ...]:
+    return tuple(map(str, getattr(frame, "column_names", getattr(frame, "columns", ()))))
+
+
+def _target_names(given: Any, y: NDArray[Any]) -> tuple[str, ...] | None:
+    if y.ndim == 1:
+        return None
+    return _labels(given) or tuple(f"y{i}" for i in range(y.shape[1]))
