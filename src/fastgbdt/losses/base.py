@@ -1,0 +1,260 @@
+"""What a loss is: the protocol that users write to, and what the boosting loop calls."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt._core.gradients import KERNELS, MAX_EXPONENT, exp
+from fastgbdt._core.leaf_statistics import signed_sums
+from fastgbdt.data.targets import Targets
+from fastgbdt.errors import DataError, ParameterError
+from fastgbdt.losses.line_search import line_search
+from fastgbdt.losses.sums import Floats, anywhere, mean, offsets, total_weight, weighted
+
+if TYPE_CHECKING:
+    from fastgbdt.model import Link
+
+MAX_TARGET = 1e120  # sums of squares stay finite below it
+# Where the loss is exponential in the score, a Newton step can overshoot without limit. Cut to
+# under 1.79, the root of e^b = 1 + b + b^2, it lowers the loss even at a learning rate of 1.
+SAFE_STEPS = {"exp": 1.75, "sigmoid": 1.75, "double_sigmoid": 1.0, "softmax": 1.75}
+MAX_START_SWEEPS = 30
+
+
+class Loss:
+    """A loss to minimise. Subclass it and define `value` and `gradient`.
+
+    `y` and `raw` hold a target and a raw score per row, and each method returns a number per
+    row. Weights are applied for you. A regression with several targets calls the methods once
+    for each. Two classes are coded 0 and 1. With K > 2 classes, `y` holds codes from 0 to K - 1,
+    and `raw`, the gradient and the Hessian's diagonal are (rows, K).
+
+    `link` turns raw scores into predictions: "identity" or "exp" for a regressor, "sigmoid",
+    "double_sigmoid" or "softmax" for a classifier. Left alone, it is the task's usual one.
+    """
+
+    link: "Link" = "identity"
+
+    def value(self, y: Floats, raw: Floats) -> Floats:
+        """Each row's loss."""
+        raise NotImplementedError
+
+    def gradient(self, y: Floats, raw: Floats) -> Floats:
+        """The derivative of `value` with respect to `raw`."""
+        raise NotImplementedError
+
+    def hessian(self, y: Floats, raw: Floats) -> Floats:
+        """Optional: the second derivative. Without it, leaves are found by line search."""
+        raise NotImplementedError
+
+    # The boosting loop sees only what follows. Its arrays are (outputs, rows), and its scores
+    # include the offset. Everything here is derived from the three methods above; the built-in
+    # losses override it with closed forms and kernels.
+
+    n_outputs = 1
+    has_curvature = False  # when False, H sums the weights
+    leaves_from_sums = False  # a leaf is newton_scale * G / H; otherwise see `leaf_values`
+    newton_scale = 1.0
+    always_newton = False  # splits use the curvature whatever the split criterion
+    finished = False  # no further round may run
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def default_max_delta_step(self) -> float | None:
+        """A bound on leaf values under which no step overshoots; None if none is needed."""
+        return SAFE_STEPS.get(self.link)
+
+    def curvature_unit(self, targets: Targets) -> float:
+        """How H grows with the target's unit. A default L2 penalty is a multiple of this."""
+        return 1.0
+
+    def check(self, targets: Targets) -> None:
+        """Refuse targets outside the loss's domain."""
+        if anywhere(targets, np.abs(targets.y) > MAX_TARGET):
+            raise DataError(f"y has values beyond ±{MAX_TARGET:g}. Divide it by a constant.")
+        if self.link == "softmax" and targets.offset is not None:
+            raise ParameterError(
+                "offset_column cannot take effect with more than two classes: adding one number "
+                "to every class's score changes no probability. Remove it."
+            )
+
+    def start(self, targets: Targets) -> Floats:
+        """The constant per output that minimises the loss, given the offset."""
+        start = self._first_guess(targets)
+        for _ in range(MAX_START_SWEEPS if self.link == "softmax" else 1):
+            previous = start.copy()
+            for output in range(self.n_outputs):
+                scores = start[:, None] + offsets(targets)
+                root = np.zeros(targets.n_rows, np.int32)
+                # 2^8 units span every exponent that a target can have.
+                start[output] += self._search(targets, scores, output, root, 1, 8, 1e-13)[0]
+            if np.abs(start - previous).max() < 1e-9:
+                break
+        return start
+
+    def derivatives(
+        self,
+        targets: Targets,
+        scores: Floats,
+        residual: Floats,
+        curvature: Floats | None,
+        n_threads: int,
+    ) -> float:
+        """Fill the weighted negative gradient and second derivative; return the mean loss."""
+        for output in [slice(None)] if self.link == "softmax" else range(self.n_outputs):
+            gradient = self._finite("gradient", targets, scores, output)
+            np.negative(weighted(targets, gradient), out=residual[output])
+            if curvature is not None:
+                hessian = self._finite("hessian", targets, scores, output)
+                self._check_curvature(targets, gradient, hessian)
+                curvature[output] = weighted(targets, hessian)
+        return self.mean_loss(targets, scores, n_threads)
+
+    def mean_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
+        """The weighted mean over rows, and the plain mean over a regression's outputs."""
+        outputs = [slice(None)] if self.link == "softmax" else range(self.n_outputs)
+        values = [self._finite("value", targets, scores, output) for output in outputs]
+        return float(sum(mean(targets, value) for value in values)) / len(values)
+
+    def leaf_values(
+        self,
+        targets: Targets,
+        scores: Floats,
+        output: int,
+        leaf_of_row: NDArray[np.int32],
+        n_leaves: int,
+        n_threads: int,
+    ) -> Floats:
+        """The constant that minimises the loss in each leaf. Rows in leaf -1 do not count."""
+        # A leaf of one class has no minimum, so the search stops at 2^3 units.
+        return self._search(targets, scores, output, leaf_of_row, n_leaves, 3, 1e-8)
+
+    def _first_guess(self, targets: Targets) -> Floats:
+        """Far from the targets, a bounded loss has no slope for the search to follow."""
+        zero = np.zeros(self.n_outputs)
+        if self.link != "identity":
+            return zero
+        centre = mean(targets, targets.y - offsets(targets)) + zero
+        with np.errstate(all="ignore"):
+            for output in range(self.n_outputs):
+                at_centre, at_zero = (
+                    mean(targets, self._call("value", targets, scores, output))
+                    for scores in (guess[:, None] + offsets(targets) for guess in (centre, zero))
+                )
+                if at_zero < at_centre or not np.isfinite(at_centre):
+                    centre[output] = 0
+        return centre
+
+    def _search(
+        self,
+        targets: Targets,
+        scores: Floats,
+        output: int,
+        leaf_of_row: NDArray[np.int32],
+        n_leaves: int,
+        max_doublings: int,
+        tolerance: float,
+    ) -> Floats:
+        def leaf_sums(values: Floats) -> Floats:
+            sums = signed_sums(np.ascontiguousarray(values), leaf_of_row, n_leaves)
+            return targets.peers.sum(sums.sum(axis=0))
+
+        def downhill(steps: Floats) -> Floats:
+            np.add(scores[output], steps.take(leaves), out=moved[output])
+            if self.link == "softmax":
+                gradient = self._call("gradient", targets, moved, slice(None))[output]
+            else:
+                gradient = self._call("gradient", targets, moved, output)
+            return -leaf_sums(weighted(targets, gradient))
+
+        self._finite("gradient", targets, scores, slice(None) if self.link == "softmax" else output)
+        moved, leaves = scores.copy(), leaf_of_row.astype(np.intp)
+        unit = np.ones(n_leaves)
+        if self.link == "identity":
+            # No row of a leaf is further from its target than this, whatever the target's unit.
+            distance = leaf_sums(np.abs(self._target(targets, output) - scores[output]))
+            unit = np.where(distance > 0, distance, unit)
+        return line_search(downhill, unit, max_doublings, tolerance)
+
+    @staticmethod
+    def _target(targets: Targets, output: int | slice) -> Floats:
+        return targets.y[output if len(targets.y) > 1 else 0]
+
+    def _call(self, method: str, targets: Targets, scores: Floats, output: int | slice) -> Floats:
+        """One of the three per-row methods, on one output or on a slice of all classes."""
+        y, raw = self._target(targets, output).view(), scores[output].T
+        y.flags.writeable = raw.flags.writeable = False
+        expected = y.shape if method == "value" else raw.shape
+        result = np.asarray(getattr(self, method)(y, raw))
+        is_constant = method == "hessian" and result.ndim == 0
+        if result.dtype.kind not in "biuf" or (result.shape != expected and not is_constant):
+            raise ParameterError(
+                f"{self.name}.{method} must return numbers of shape {expected}, row by row and "
+                f"not summed; it returned {result.dtype} of shape {result.shape}."
+            )
+        result = result.astype(np.float64, copy=False)
+        return (np.broadcast_to(result, expected) if is_constant else result).T
+
+    def _finite(self, method: str, targets: Targets, scores: Floats, output: int | slice) -> Floats:
+        result = self._call(method, targets, scores, output)
+        if anywhere(targets, ~np.isfinite(result)):
+            raise ParameterError(
+                f"{self.name}.{method} returned NaN or infinity. Check that y is in the loss's "
+                "domain and that the formula is stable at large scores, or set max_delta_step."
+            )
+        return result
+
+    def _check_curvature(self, targets: Targets, gradient: Floats, hessian: Floats) -> None:
+        remedy = "Return a positive bound on it, or remove the method to use a line search."
+        if anywhere(targets, hessian < 0):
+            raise ParameterError(f"{self.name}.hessian returned a negative number. {remedy}")
+        if not anywhere(targets, hessian > 0) and anywhere(targets, gradient != 0):
+            raise ParameterError(f"{self.name}.hessian is zero for every row. {remedy}")
+
+
+class CompiledLoss(Loss):
+    """A built-in loss, whose passes over the rows run in the kernel named `kernel`."""
+
+    kernel: str
+    has_curvature = True
+    leaves_from_sums = True
+
+    def __init__(self, n_outputs: int = 1, parameter: Any = 0.0) -> None:
+        self.n_outputs = n_outputs
+        self.parameters = np.full(n_outputs, parameter, np.float64)
+
+    def derivatives(
+        self,
+        targets: Targets,
+        scores: Floats,
+        residual: Floats | None,
+        curvature: Floats | None,
+        n_threads: int,
+    ) -> float:
+        return self._run(targets, scores, self.parameters, residual, curvature, n_threads)
+
+    def mean_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
+        return self.derivatives(targets, scores, None, None, n_threads)
+
+    def _run(
+        self,
+        targets: Targets,
+        scores: Floats,
+        parameters: Floats,
+        residual: Floats | None,
+        curvature: Floats | None,
+        n_threads: int,
+    ) -> float:
+        total = KERNELS[self.kernel](
+            targets.y, targets.weight, scores, parameters, residual, curvature, n_threads
+        )
+        return float(targets.peers.sum(total)) / total_weight(targets)
+
+
+def capped_exp(exponent: Floats) -> Floats:
+    """exp as the kernels take it: never zero or infinite."""
+    return exp(np.clip(exponent, -MAX_EXPONENT, MAX_EXPONENT))

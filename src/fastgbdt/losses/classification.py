@@ -1,0 +1,140 @@
+"""Losses of class labels, which are coded from 0."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt._core.gradients import exp, log
+from fastgbdt._core.leaf_statistics import signed_sums
+from fastgbdt.data.targets import Targets
+from fastgbdt.losses.base import CompiledLoss, capped_exp
+from fastgbdt.losses.sums import Floats, class_weights, mean, offsets
+
+MIN_PRIOR = 1e-15  # gives a class without weight a finite start
+
+
+def _log_shares(weights: Floats) -> Floats:
+    return log(np.where(weights > 0, weights / weights.sum(), MIN_PRIOR))
+
+
+def _sigmoid(raw: Floats) -> Floats:
+    return 1 / (1 + capped_exp(-raw))
+
+
+class BinaryLogLoss(CompiledLoss):
+    kernel = "binary_log_loss"
+    link = "sigmoid"
+
+    def value(self, y: Floats, raw: Floats) -> Floats:
+        return np.logaddexp(0, (1 - 2 * y) * raw)
+
+    def gradient(self, y: Floats, raw: Floats) -> Floats:
+        return _sigmoid(raw) - y
+
+    def hessian(self, y: Floats, raw: Floats) -> Floats:
+        return _sigmoid(raw) * _sigmoid(-raw)
+
+    def start(self, targets: Targets) -> Floats:
+        weights = class_weights(targets, 2)
+        if targets.offset is not None and weights.all():
+            return super().start(targets)
+        return np.diff(_log_shares(weights))
+
+
+class SoftmaxLogLoss(CompiledLoss):
+    kernel = "softmax_log_loss"
+    link = "softmax"
+
+    def __init__(self, n_outputs: int) -> None:
+        super().__init__(n_outputs)
+        self.newton_scale = (n_outputs - 1) / n_outputs
+
+    def value(self, y: Floats, raw: Floats) -> Floats:
+        return -self._log_probabilities(raw)[np.arange(len(y)), y.astype(np.intp)]
+
+    def gradient(self, y: Floats, raw: Floats) -> Floats:
+        return exp(self._log_probabilities(raw)) - (y[:, None] == np.arange(raw.shape[1]))
+
+    def hessian(self, y: Floats, raw: Floats) -> Floats:
+        probabilities = exp(self._log_probabilities(raw))
+        return probabilities * (1 - probabilities)
+
+    def start(self, targets: Targets) -> Floats:
+        return _log_shares(class_weights(targets, self.n_outputs))
+
+    @staticmethod
+    def _log_probabilities(raw: Floats) -> Floats:
+        raw = raw - raw.max(axis=1, keepdims=True)
+        return raw - log(exp(raw).sum(axis=1, keepdims=True))
+
+
+class Exponential(CompiledLoss):
+    kernel = "exponential"
+    link = "double_sigmoid"
+    default_max_delta_step = None  # |G| <= H, so no Newton step is longer than 1
+
+    def value(self, y: Floats, raw: Floats) -> Floats:
+        return capped_exp((1 - 2 * y) * raw)
+
+    def gradient(self, y: Floats, raw: Floats) -> Floats:
+        return (1 - 2 * y) * self.value(y, raw)
+
+    def hessian(self, y: Floats, raw: Floats) -> Floats:
+        return self.value(y, raw)
+
+    def start(self, targets: Targets) -> Floats:
+        y = targets.y[0]
+        by_class = mean(targets, np.array([1 - y, y]) * self.value(y, offsets(targets)))
+        return np.diff(_log_shares(by_class)) / 2
+
+
+class AdaBoost(Exponential):
+    """The exponential loss with voting trees: every leaf of a tree has the same size."""
+
+    always_newton = True
+    leaves_from_sums = False
+    MIN_ERROR = 1e-10
+    FADED = 1e-20  # a mean loss below which the row weights are scaled back up
+
+    def __init__(self, n_outputs: int = 1) -> None:
+        super().__init__(n_outputs)
+        self._votes = np.empty((1, 0))
+
+    def start(self, targets: Targets) -> Floats:
+        return np.zeros(1)
+
+    def derivatives(
+        self,
+        targets: Targets,
+        scores: Floats,
+        residual: Floats | None,
+        curvature: Floats | None,
+        n_threads: int,
+    ) -> float:
+        loss = super().derivatives(targets, scores, residual, curvature, n_threads)
+        if loss < self.FADED and residual is not None:
+            # Margins grow without end, and only the ratios of the row weights matter.
+            own = ((2 * targets.y - 1) * scores).min(initial=np.inf)
+            least_margin = np.array([min(targets.peers.gather(own))])
+            self._run(targets, scores, least_margin, residual, curvature, n_threads)
+        return loss
+
+    def leaf_values(
+        self,
+        targets: Targets,
+        scores: Floats,
+        output: int,
+        leaf_of_row: NDArray[np.int32],
+        n_leaves: int,
+        n_threads: int,
+    ) -> Floats:
+        if self._votes.shape != scores.shape:
+            self._votes = np.empty_like(scores)
+        self.derivatives(targets, scores, self._votes, None, n_threads)
+        ayes, noes = np.abs(targets.peers.sum(signed_sums(self._votes[0], leaf_of_row, n_leaves)))
+        total = (ayes + noes).sum()
+        if total == 0:
+            return np.zeros(n_leaves)
+        error = max(np.minimum(ayes, noes).sum() / total, self.MIN_ERROR)
+        self.finished = bool(error == self.MIN_ERROR)
+        # A tied leaf votes for the first class, as a classification tree's does.
+        return np.where(ayes > noes, 0.5, -0.5) * log((1 - error) / error)
