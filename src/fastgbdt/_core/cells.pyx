@@ -44,6 +44,8 @@ cdef inline double encode_cell(object value, tuple step) except? -1:
         code = (<dict>step[2]).get(value)
         if code is not None:
             return code
+    if isinstance(value, (list, tuple)) or (type(value) is not str and getattr(value, "ndim", 0)):
+        raise ValueError("a whole column")
     return step[3].encode(value)
 
 
@@ -176,7 +178,9 @@ cdef inline Text* find_slot(Text* slots, int bits, const Text* text) noexcept no
     while True:
         slot = slots + at
         if slot.start == NULL or (
-            (slot.head ^ text.head) | (slot.tail ^ text.tail) | <uint64_t>(slot.size ^ text.size) == 0
+            slot.head == text.head
+            and slot.tail == text.tail
+            and slot.size == text.size
             and (text.size <= 16 or memcmp(slot.start, text.start, text.size) == 0)
         ):
             return slot

@@ -112,13 +112,16 @@ def _factorize_numbers(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.i
     """Candidate values and each cell's place among them. Small whole numbers need no sort."""
     if len(values) and values.dtype.kind in "iuf":
         low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-        if low > -EXACT_IN_FLOAT64 and high < EXACT_IN_FLOAT64 and high - low < len(values) // 16:
-            missing = values != values
+        if low > -EXACT_IN_FLOAT64 and high < EXACT_IN_FLOAT64 and high - low < len(values):
+            candidates = np.arange(int(low), int(high) + 1)
+            if values.dtype.kind != "f":
+                return candidates, values.astype(np.intp) - int(low)
+            missing = np.isnan(values)
             whole = np.where(missing, int(low), values).astype(np.intp)
             if ((whole == values) | missing).all():
                 whole -= int(low)
                 whole[missing] = -1
-                return np.arange(int(low), int(high) + 1), whole
+                return candidates, whole
     return np.unique(values, return_inverse=True)
 
 
@@ -147,7 +150,8 @@ def _read_masked(data: NDArray[Any], mask: NDArray[np.bool_]) -> Cells:
 
 def read_objects(objects: list[Any]) -> Cells:
     """The cells of a list of Python values, whose kind is whatever they have in common."""
-    types = set(map(type, objects)) - {type(None)}
+    has_text = str in map(type, objects[:100])  # spares most text columns a pass
+    types = set() if has_text else set(map(type, objects)) - {type(None)}
     if types and types <= _NUMBER_TYPES:
         try:
             values = np.array(objects, dtype=np.float64)

@@ -17,6 +17,7 @@ from fastgbdt.errors import DataError
 
 _INTEGERS = {nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64}
 _FLOATS = {nw.Float32, nw.Float64}
+_FEW_ROWS = 100  # are read quickest as Python objects
 
 
 def frame_table(X: Any) -> Table | None:
@@ -77,9 +78,10 @@ def _read(series: nw.Series[Any]) -> Cells:
         kind, zero = ("boolean", False) if base is nw.Boolean else ("number", 0)
         filled = series.fill_null(zero).to_numpy()
         return Numbers(filled, kind, missing=series.is_null().to_numpy())  # type: ignore[arg-type]
-    if base in (nw.String, nw.Categorical, nw.Enum):
-        text = series if base is nw.String else series.cast(nw.String)
-        return Labels(*factorize_text(text.to_native(), len(text)))
+    if base is nw.String:
+        return Labels(*factorize_text(series.to_native(), len(series)))
+    if base in (nw.Categorical, nw.Enum) and len(series) > _FEW_ROWS:
+        return _read_polars_categories(series.to_native())
     if base is nw.Datetime:
         return read_numpy(series.to_numpy(), _clock(dtype.time_zone))
     if base is nw.Time:
@@ -92,6 +94,14 @@ def _read(series: nw.Series[Any]) -> Cells:
         if not (np.abs(values) >= EXACT_IN_FLOAT64).any():
             return Numbers(values)
     return read_objects(series.to_list())
+
+
+def _read_polars_categories(series: Any) -> Labels:
+    """Polars shares codes between columns, so each label is fetched from a row that has it."""
+    coded = _read(nw.from_native(series.to_physical(), series_only=True)).as_labels()
+    rows = np.zeros(len(coded.labels) + 1, dtype=np.intp)
+    rows[coded.codes] = np.arange(len(series))
+    return Labels(coded.codes, series.gather(rows[:-1]).to_list())
 
 
 def _read_arrow(column: Any) -> Cells:
@@ -143,7 +153,7 @@ def _read_pandas(series: Any) -> Cells:
         codes, categories = array.codes, array.categories
         if 16 * len(codes) < len(categories):  # a few rows should not pay for every category
             return Labels(np.arange(len(codes)), array.tolist())
-        return Labels(codes, np.asarray(categories, dtype=object).tolist())
+        return Labels(codes, categories.to_numpy(object).tolist())
     if getattr(dtype, "storage", "").startswith("pyarrow"):
         return _read_arrow(array.__arrow_array__())
     if hasattr(dtype, "tz"):

@@ -78,7 +78,14 @@ class Column:
                 f"as {self.levels[0]!r:.40}, but it now holds the {family} {level!r:.40}. "
                 "Pass the values with the type that they had at fit, and not their codes."
             )
+        if type(level) is float and not (rounded := float(np.float32(level))).is_integer():
+            # 0.1 is one label, whether it was float32 at fit or is now.
+            return self.codes.get(rounded, self._float32_codes.get(level, math.nan))
         return math.nan
+
+    @cached_property
+    def _float32_codes(self) -> dict[float, float]:
+        return {float(np.float32(x)): code for x, code in self.codes.items() if type(x) is float}
 
     def _is_respelt(self, level: Any) -> bool:
         """Whether an unseen 1 is a known "1", or the reverse."""

@@ -55,9 +55,9 @@ def _canonical_rows(X: Any) -> Any:
 def _from_scipy(rows: Any) -> SparseRows:
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
     return SparseRows(
-        np.require(rows.indptr, np.int64, "CA"),
-        np.require(rows.indices, np.int32, "CA"),
-        np.require(rows.data, dtype, "CA"),
+        np.require(rows.indptr, np.int64, ["C", "A"]),
+        np.require(rows.indices, np.int32, ["C", "A"]),
+        np.require(rows.data, dtype, ["C", "A"]),
         rows.shape,
     )
 

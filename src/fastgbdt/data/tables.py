@@ -67,7 +67,7 @@ def for_kernels(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def rows_table(rows: Sequence[Any]) -> Table:
-    """A list of rows. Each cell keeps its own type: NumPy would turn numbers beside text to text."""
+    """Each cell keeps its own type, where NumPy would turn numbers beside text to text."""
     if rows and all(isinstance(row, Mapping) for row in rows):
         return records_table(rows)
     if rows and all(map(is_sequence, rows)):

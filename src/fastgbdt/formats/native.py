@@ -165,6 +165,7 @@ def _forest_arrays(forest: Forest) -> Arrays:
 
 def _build_forest(arrays: Arrays, n_features: int, leaf_width: int) -> Forest:
     """Each size is checked against the arrays, which the file bounds, before it is allocated."""
+    expect(type(leaf_width) is int, "its leaves have no width")
     is_leaf = arrays["feature"] == LEAF
     leaves, splits = np.flatnonzero(is_leaf), np.flatnonzero(~is_leaf)
     expect(len(splits) <= len(leaves), "its trees have too few leaves")
@@ -191,7 +192,7 @@ def _build_forest(arrays: Arrays, n_features: int, leaf_width: int) -> Forest:
 def _build_classes(packed: Any, plain: NDArray[Any] | None) -> NDArray[Any] | None:
     if packed is not None:
         classes = np.fromiter(unpack_all(packed["values"]), dtype=object)
-        return classes.astype({"object": object, "text": "T"}[packed["dtype"]])
+        return classes.astype({"object": "O", "text": "T"}[packed["dtype"]])
     if plain is not None and plain.dtype.kind == "U":
         characters = plain.view(f"{plain.dtype.str[0]}u4")
         expect(characters <= sys.maxunicode, "a class is not valid text")
