@@ -108,14 +108,16 @@ class Numbers:
 Cells = Labels | Numbers
 
 
-def _factorize_numbers(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def _factorize_numbers(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Candidate values and each cell's place among them. Small whole numbers need no sort."""
     if len(values) and values.dtype.kind in "iuf":
         low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
         if low > -EXACT_IN_FLOAT64 and high < EXACT_IN_FLOAT64 and high - low < len(values):
             candidates = np.arange(int(low), int(high) + 1)
             if values.dtype.kind != "f":
-                return candidates, values.astype(np.intp) - int(low)
+                codes = np.empty(len(values), dtype=np.int32)
+                np.subtract(values, int(low), out=codes, dtype=np.int64, casting="unsafe")
+                return candidates, codes
             missing = np.isnan(values)
             whole = np.where(missing, int(low), values).astype(np.intp)
             if ((whole == values) | missing).all():

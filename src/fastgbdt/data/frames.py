@@ -99,8 +99,8 @@ def _read(series: nw.Series[Any]) -> Cells:
 def _read_polars_categories(series: Any) -> Labels:
     """Polars shares codes between columns, so each label is fetched from a row that has it."""
     coded = _read(nw.from_native(series.to_physical(), series_only=True)).as_labels()
-    rows = np.zeros(len(coded.labels) + 1, dtype=np.intp)
-    rows[coded.codes] = np.arange(len(series))
+    rows = np.zeros(len(coded.labels) + 1, dtype=np.uint32)
+    rows[coded.codes] = np.arange(len(series), dtype=np.uint32)
     return Labels(coded.codes, series.gather(rows[:-1]).to_list())
 
 

@@ -12,7 +12,7 @@ from fastgbdt.forest import LEAF, Forest
 from fastgbdt.model import Model
 
 _LINKS = {
-    "regression": ("identity", "exp", "sigmoid", "double_sigmoid", "softmax", "sort"),
+    "regression": ("identity", "exp", "sort"),
     "classification": ("sigmoid", "double_sigmoid", "softmax"),
     "ranking": ("identity",),
 }
