@@ -40,8 +40,6 @@ def check_params(params: Params, has_validation: bool) -> None:
 def check_loss(params: Params, loss: Loss) -> None:
     if params.l1_regularization and not loss.leaves_from_sums:
         raise _no_effect("l1_regularization", "this loss's leaves are not sums. Use another loss")
-    if params.offset_column is not None and loss.link == "softmax":
-        raise _no_effect("offset_column", "it moves every class alike. Use two classes")
 
 
 def check_warm_start(params: Params, loss: Loss, classes: list[Any], previous: Model) -> None:

@@ -13,7 +13,6 @@ from fastgbdt.training.settings import Settings
 MAX_ROUNDS = 5000
 ROUNDS_WITHOUT_STOPPING = 100
 MIN_ROWS_TO_HOLD_OUT = 100  # fewer say too little about when to stop
-_LOSS_DEFAULTS = {"quantile": 0.5, "huber_quantile": 0.9, "power": 1.5}
 
 
 def choose(params: Params, problem: Problem, loss: Loss, rounds_done: int) -> Params:
@@ -25,7 +24,7 @@ def choose(params: Params, problem: Problem, loss: Loss, rounds_done: int) -> Pa
         "split_criterion": "newton",
         "min_samples_leaf": min(max(n_rows // 10, 1), 20),
         "l2_regularization": 0.0,
-        "max_delta_step": loss.safe_step,
+        "max_delta_step": loss.default_max_delta_step,
         "subsample": 1.0,
         "max_features": 1.0,
         "multi_strategy": "per_class",
@@ -65,11 +64,11 @@ def _stopping(
 
 def loss_for(params: Params, problem: Problem) -> Loss:
     """A fresh loss: each run needs its own, as some carry state from round to round."""
-    given = {name: getattr(params, name, "auto") for name in _LOSS_DEFAULTS}
-    options = _LOSS_DEFAULTS | {name: value for name, value in given.items() if not is_auto(value)}
+    names = ("quantile", "huber_quantile", "power", "ndcg_at")
+    given: dict[str, Any] = {name: getattr(params, name, "auto") for name in names}
+    options = {name: value for name, value in given.items() if not is_auto(value)}
     n_outputs = len(problem.train.targets.y if problem.classes is None else problem.classes)
-    ndcg_at = getattr(params, "ndcg_at", 10)
-    return make_loss(params.loss, task=params.task, n_outputs=n_outputs, ndcg_at=ndcg_at, **options)
+    return make_loss(params.loss, task=params.task, n_outputs=n_outputs, **options)
 
 
 def settings_for(chosen: Params, n_threads: int) -> Settings:

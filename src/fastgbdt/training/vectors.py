@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.errors import DataError
+from fastgbdt.limits import MAX_CLASSES
 
-MAX_CLASSES = 10_000
 # Past this many classes, labels that hardly repeat are taken for a quantity.
 MAX_CLASSES_WITHOUT_REPEATS = 100
 
