@@ -268,14 +268,13 @@ cdef void run_chunk(void* context, int64_t chunk, int slot) noexcept nogil:
 
 
 cdef class Kernel:
-    """One loss, compiled."""
+    """A call fills the weighted derivatives that are not None, and returns the total loss."""
 
     cdef Formula formula  # NULL for softmax, whose outputs depend on each other
 
     def __call__(self, const double[:, ::1] y, const double[::1] weight,
                  const double[:, ::1] scores, const double[::1] parameters,
                  double[:, ::1] residual, double[:, ::1] curvature, int n_threads):
-        """Fill the weighted derivatives that are not None, and return the weighted total loss."""
         cdef int64_t n_outputs = scores.shape[0], n = scores.shape[1]
         if (y.shape[1] != n or y.shape[0] not in (1, n_outputs)
                 or parameters.shape[0] != n_outputs
@@ -292,7 +291,7 @@ cdef class Kernel:
         job.formula, job.n_outputs, job.parameters = self.formula, n_outputs, &parameters[0]
         job.y_stride = n if y.shape[0] > 1 else 0
         job.table.n, job.table.y, job.table.score = n, &y[0, 0], &scores[0, 0]
-        job.table.weight = NULL if weight is None else &weight[0]
+        job.table.weight = NULL if weight is None else <double*>&weight[0]
         job.table.residual = NULL if residual is None else &residual[0, 0]
         job.table.curvature = NULL if curvature is None else &curvature[0, 0]
         job.chunk_loss = <double*>malloc(n_chunks * sizeof(double))

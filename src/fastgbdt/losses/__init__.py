@@ -8,6 +8,7 @@ from fastgbdt.losses.base import Loss
 from fastgbdt.losses.classification import AdaBoost, BinaryLogLoss, Exponential, SoftmaxLogLoss
 from fastgbdt.losses.custom import adopt
 from fastgbdt.losses.deviance import Gamma, Poisson, Tweedie
+from fastgbdt.losses.ranking import LambdaRank
 from fastgbdt.losses.regression import AbsoluteError, Huber, Quantile, SquaredError
 
 __all__ = ["Loss", "make_loss"]
@@ -44,7 +45,7 @@ def make_loss(
             "exponential": Exponential,
             "adaboost": AdaBoost,
         },
-        "ranking": {},
+        "ranking": {"lambdarank": lambda: LambdaRank(ndcg_at)},
     }
     if not isinstance(loss, str) or loss not in makers[task]:
         raise ParameterError(f"For {task}, loss must be one of {list(makers[task])}; got {loss!r}.")
