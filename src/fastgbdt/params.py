@@ -341,9 +341,9 @@ def reference_page() -> str:
         "<!-- Generated: python -m fastgbdt.params > docs/parameters.md -->",
         "# Parameters",
         "",
-        'Every parameter is keyword-only. `"auto"` lets the fit choose, and `params_` on the fitted',
-        "estimator shows what it chose. A value that you give is never overridden; one that cannot",
-        "take effect is an error. For a limit, `None` means no limit.",
+        'Every parameter is keyword-only. `"auto"` lets the fit choose, and `params_` on the',
+        "fitted estimator shows what it chose. A value that you give is never overridden; one that",
+        "cannot take effect is an error. For a limit, `None` means no limit.",
     ]
     for group, rows in groups.items():
         lines += [

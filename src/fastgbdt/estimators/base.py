@@ -68,7 +68,7 @@ class Estimator(Fitted, Params, BaseEstimator):
     def _adopt(self, result: tuple[Model, dict[str, Any]] | None) -> None:
         """The only change that a fit makes, so one that fails leaves the estimator as it was."""
         if result is not None:
-            vars(self).update(model_=result[0], params_=result[1])
+            self.model_, self.params_ = result
 
     def _fitted_model(self) -> Model:
         try:

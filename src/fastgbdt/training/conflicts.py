@@ -60,7 +60,7 @@ def check_warm_start(params: Params, loss: Loss, classes: list[Any], previous: M
     for name, is_same in same.items():
         if not is_same:
             raise ParameterError(
-                f"warm_start needs the {name} of the earlier fit. Set warm_start=False to start anew."
+                f"warm_start needs the {name} of the earlier fit. Set warm_start=False."
             )
 
 

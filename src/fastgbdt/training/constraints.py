@@ -32,7 +32,8 @@ def monotone_signs(
                 "is the offset" if position == schema.offset else "is categorical, with no order"
             )
             raise ParameterError(
-                f"monotonic_cst constrains {schema.names[position]!r}, which {cause}. Set its sign to 0."
+                f"monotonic_cst constrains {schema.names[position]!r}, which {cause}. "
+                "Set its sign to 0."
             )
     if not any(given):
         return None

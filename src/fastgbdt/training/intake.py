@@ -163,7 +163,7 @@ def _read_features(
     if changed:
         raise DataError(
             "warm_start needs the columns of the earlier fit, but these differ: "
-            f"{sorted({str(name) for name, *_ in changed})[:10]}. Set warm_start=False to start anew."
+            f"{sorted({str(name) for name, *_ in changed})[:10]}. Set warm_start=False."
         )
     return previous.schema, encode(X, previous.schema)
 

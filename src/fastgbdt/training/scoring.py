@@ -12,7 +12,7 @@ from fastgbdt.errors import ParameterError
 from fastgbdt.forest import Forest
 from fastgbdt.losses.base import Loss
 from fastgbdt.model import Model
-from fastgbdt.params import Params
+from fastgbdt.params import Params, RankerParams
 from fastgbdt.training.metrics import make_metric
 from fastgbdt.training.problem import Table
 
@@ -27,7 +27,8 @@ class Validation:
         if callable(params.scoring):
             self._metric = OwnMetric(params.scoring, table, start, self._raw.T)
         elif params.scoring not in (None, "loss"):
-            self._metric = make_metric(params.scoring, params.task)
+            cutoff = {"ndcg_at": params.ndcg_at} if isinstance(params, RankerParams) else {}
+            self._metric = make_metric(params.scoring, params.task, **cutoff)
         self.name: str = self._metric.name if self._metric else "loss"
         self.greater_is_better = bool(self._metric and self._metric.greater_is_better)
 

@@ -126,8 +126,9 @@ def check_classes(classes: NDArray[Any], n_rows: int) -> None:
         )
     if n_classes > max(MAX_CLASSES_WITHOUT_REPEATS, min(n_rows // 2, MAX_CLASSES)):
         raise DataError(
-            f"y has {n_classes} distinct values in {n_rows} rows, so it looks continuous. The limit "
-            f"is {MAX_CLASSES} classes, and half the rows. Use GBDTRegressor, or group the labels."
+            f"y has {n_classes} distinct values in {n_rows} rows, so it looks continuous. "
+            f"The limit is {MAX_CLASSES} classes, and half the rows. "
+            "Use GBDTRegressor, or group the labels."
         )
     if n_classes < 2:
         raise DataError("y has only one class among the rows of positive weight; a fit needs two.")
