@@ -1,0 +1,1 @@
+"""Compares fastgbdt with other libraries: `python -m bench --help`."""
