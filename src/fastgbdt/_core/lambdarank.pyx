@@ -59,7 +59,10 @@ cdef inline void merge(Ranking source, Ranking merged, int64_t first, int64_t mi
                        int64_t end) noexcept nogil:
     cdef int64_t left = first, right = middle, position, taken, from_right
     for position in range(first, end):
-        from_right = left == middle or (right < end and source.key[right] > source.key[left])
+        if left == middle or right == end:
+            from_right = left == middle
+        else:
+            from_right = source.key[right] > source.key[left]
         taken = left + from_right * (right - left)
         merged.key[position], merged.row[position] = source.key[taken], source.row[taken]
         left += 1 - from_right

@@ -1,11 +1,12 @@
 """What a loss is: the protocol that users write to, and what the boosting loop calls."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt._core.gradients import KERNELS, MAX_EXPONENT, exp
+from fastgbdt._core.gradients import KERNELS, MAX_EXPONENT, exp, log
 from fastgbdt._core.leaf_statistics import signed_sums
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError, ParameterError
@@ -19,7 +20,10 @@ MAX_TARGET = 1e120  # sums of squares stay finite below it
 # Where the loss is exponential in the score, a Newton step can overshoot without limit. Cut to
 # under 1.79, the root of e^b = 1 + b + b^2, it lowers the loss even at a learning rate of 1.
 SAFE_STEPS = {"exp": 1.75, "sigmoid": 1.75, "double_sigmoid": 1.0, "softmax": 1.75}
-MAX_START_SWEEPS = 30
+MAX_START_SWEEPS = 30  # over the classes, whose best starts depend on each other
+# A line search's reach and tolerance. A leaf of one class has no minimum, and stops at the reach.
+START_SEARCH = MAX_EXPONENT, 1e-13
+LEAF_SEARCH = 8.0, 1e-8
 
 
 class Loss:
@@ -84,14 +88,13 @@ class Loss:
 
     def start(self, targets: Targets) -> Floats:
         """The constant per output that minimises the loss, given the offset."""
-        start = self._first_guess(targets)
+        start, root = self._first_guess(targets), np.zeros(targets.n_rows, np.int32)
+        self._check_direction(targets, start[:, None] + offsets(targets))
         for _ in range(MAX_START_SWEEPS if self.link == "softmax" else 1):
             previous = start.copy()
             for output in range(self.n_outputs):
                 scores = start[:, None] + offsets(targets)
-                root = np.zeros(targets.n_rows, np.int32)
-                # 2^8 units span every exponent that a target can have.
-                start[output] += self._search(targets, scores, output, root, 1, 8, 1e-13)[0]
+                start[output] += self._search(targets, scores, output, root, 1, *START_SEARCH)[0]
             if np.abs(start - previous).max() < 1e-9:
                 break
         return start
@@ -105,7 +108,7 @@ class Loss:
         n_threads: int,
     ) -> float:
         """Fill the weighted negative gradient and second derivative; return the mean loss."""
-        for output in [slice(None)] if self.link == "softmax" else range(self.n_outputs):
+        for output in self._calls():
             gradient = self._finite("gradient", targets, scores, output)
             np.negative(weighted(targets, gradient), out=residual[output])
             if curvature is not None:
@@ -116,8 +119,7 @@ class Loss:
 
     def mean_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
         """The weighted mean over rows, and the plain mean over a regression's outputs."""
-        outputs = [slice(None)] if self.link == "softmax" else range(self.n_outputs)
-        values = [self._finite("value", targets, scores, output) for output in outputs]
+        values = [self._finite("value", targets, scores, output) for output in self._calls()]
         return float(sum(mean(targets, value) for value in values)) / len(values)
 
     def leaf_values(
@@ -130,24 +132,24 @@ class Loss:
         n_threads: int,
     ) -> Floats:
         """The constant that minimises the loss in each leaf. Rows in leaf -1 do not count."""
-        # A leaf of one class has no minimum, so the search stops at 2^3 units.
-        return self._search(targets, scores, output, leaf_of_row, n_leaves, 3, 1e-8)
+        return self._search(targets, scores, output, leaf_of_row, n_leaves, *LEAF_SEARCH)
 
     def _first_guess(self, targets: Targets) -> Floats:
-        """Far from the targets, a bounded loss has no slope for the search to follow."""
-        zero = np.zeros(self.n_outputs)
+        """The median or zero: far from the targets, a bounded loss has no slope to follow."""
+        zero, offset = np.zeros(self.n_outputs), offsets(targets)
         if self.link != "identity":
             return zero
-        centre = mean(targets, targets.y - offsets(targets)) + zero
+        own = [np.median(targets.y - offset, axis=1)] if targets.n_rows else []
+        guess = np.median(list(chain(*targets.peers.gather(own))), axis=0)
         with np.errstate(all="ignore"):
             for output in range(self.n_outputs):
-                at_centre, at_zero = (
-                    mean(targets, self._call("value", targets, scores, output))
-                    for scores in (guess[:, None] + offsets(targets) for guess in (centre, zero))
+                at_median, at_zero = (
+                    mean(targets, self._call("value", targets, start[:, None] + offset, output))
+                    for start in (guess, zero)
                 )
-                if at_zero < at_centre or not np.isfinite(at_centre):
-                    centre[output] = 0
-        return centre
+                if at_zero < at_median or not np.isfinite(at_median):
+                    guess[output] = 0
+        return guess
 
     def _search(
         self,
@@ -156,7 +158,7 @@ class Loss:
         output: int,
         leaf_of_row: NDArray[np.int32],
         n_leaves: int,
-        max_doublings: int,
+        reach: float,
         tolerance: float,
     ) -> Floats:
         def leaf_sums(values: Floats) -> Floats:
@@ -165,20 +167,29 @@ class Loss:
 
         def downhill(steps: Floats) -> Floats:
             np.add(scores[output], steps.take(leaves), out=moved[output])
-            if self.link == "softmax":
-                gradient = self._call("gradient", targets, moved, slice(None))[output]
-            else:
-                gradient = self._call("gradient", targets, moved, output)
-            return -leaf_sums(weighted(targets, gradient))
+            return -leaf_sums(weighted(targets, self._gradient_of(targets, moved, output)))
 
-        self._finite("gradient", targets, scores, slice(None) if self.link == "softmax" else output)
+        self._finite("gradient", targets, scores, self._call_for(output))
         moved, leaves = scores.copy(), leaf_of_row.astype(np.intp)
-        unit = np.ones(n_leaves)
+        unit = span = np.ones(n_leaves)
         if self.link == "identity":
-            # No row of a leaf is further from its target than this, whatever the target's unit.
-            distance = leaf_sums(np.abs(self._target(targets, output) - scores[output]))
-            unit = np.where(distance > 0, distance, unit)
-        return line_search(downhill, unit, max_doublings, tolerance)
+            # Steps are in the target's unit. A geometric mean is not carried off by outliers.
+            distance = np.abs(self._target(targets, output) - scores[output])
+            n_apart = np.maximum(leaf_sums(np.sign(distance)), 1)
+            unit = exp(leaf_sums(log(np.where(distance > 0, distance, 1))) / n_apart)
+            span = np.maximum(np.sqrt(leaf_sums(distance**2)), unit)
+        return line_search(downhill, unit, reach * span, tolerance)
+
+    def _call_for(self, output: int) -> int | slice:
+        """The outputs that share a call with this one: all classes, or just itself."""
+        return slice(None) if self.link == "softmax" else output
+
+    def _calls(self) -> list[int | slice]:
+        return [slice(None)] if self.link == "softmax" else list(range(self.n_outputs))
+
+    def _gradient_of(self, targets: Targets, scores: Floats, output: int) -> Floats:
+        gradient = self._call("gradient", targets, scores, self._call_for(output))
+        return gradient[output] if self.link == "softmax" else gradient
 
     @staticmethod
     def _target(targets: Targets, output: int | slice) -> Floats:
@@ -207,6 +218,19 @@ class Loss:
                 "domain and that the formula is stable at large scores, or set max_delta_step."
             )
         return result
+
+    def _check_direction(self, targets: Targets, scores: Floats) -> None:
+        """Some libraries ask for the negative gradient, which here would climb the loss."""
+        nudged, call = scores.copy(), self._call_for(0)
+        nudged[0] += 1e-6 * np.maximum(np.abs(scores[0]), 1e-3)
+        before = self._finite("value", targets, scores, call)
+        rise = self._call("value", targets, nudged, call) - before
+        slope = self._gradient_of(targets, nudged, 0)
+        if mean(targets, np.sign(rise) * np.sign(slope)) < -0.5:
+            raise ParameterError(
+                f"{self.name}.gradient is positive where the value falls. It must be the "
+                "derivative of the value with respect to raw: change its sign."
+            )
 
     def _check_curvature(self, targets: Targets, gradient: Floats, hessian: Floats) -> None:
         remedy = "Return a positive bound on it, or remove the method to use a line search."

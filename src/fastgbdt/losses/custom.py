@@ -1,8 +1,11 @@
 """Turns whatever a user passes as `loss` into a `Loss` for one fit."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from fastgbdt.errors import ParameterError
 from fastgbdt.losses.base import CompiledLoss, Loss
@@ -12,7 +15,7 @@ PROTOCOL = (
     "an object with the methods value(y, raw) and gradient(y, raw), and optionally "
     "hessian(y, raw), each returning a number per row. See fastgbdt.losses.Loss"
 )
-# scikit-learn's loss objects name their link from the other side.
+# scikit-learn's loss objects and GLMs name a link by its inverse.
 FOREIGN_LINKS = {
     "IdentityLink": "identity",
     "LogLink": "exp",
@@ -45,10 +48,15 @@ class ForeignLoss(Loss):
         both = _method(source, "gradient_hessian")
         hessian = _method(source, "hessian", "hess")
         if gradient is None and negative is not None:
-            gradient = lambda y, raw: -negative(y, raw)  # noqa: E731
+            gradient = lambda y, raw: np.negative(negative(y, raw))  # noqa: E731
         if both is not None:
             gradient = gradient or (lambda y, raw: both(y, raw)[0])
             hessian = hessian or (lambda y, raw: both(y, raw)[1])
+        if inspect.isroutine(source) and gradient is None:
+            raise ParameterError(
+                f"loss is the function {self._name}, but starts and early stopping need the "
+                f"loss's value as well as its derivatives. Pass {PROTOCOL}."
+            )
         if value is None or gradient is None:
             lacking = "value" if value is None else "gradient"
             raise ParameterError(f"{self._name} has no {lacking} method. A loss is {PROTOCOL}.")
@@ -93,10 +101,10 @@ def _link(source: Any, task: str, n_outputs: int) -> Any:
         fitting = ["sigmoid", "double_sigmoid"] if n_outputs == 2 else ["softmax"]
         problem = f"{n_outputs} classes"
     link = getattr(source, "link", None)
-    # Loss.link is only a default, unless a subclass chose it or is a built-in regression loss.
+    # Loss.link is only a default, so a classifier's loss need not override it.
     owners = [vars(kind) for kind in type(source).__mro__ if kind is not Loss]
     is_chosen = any("link" in owner for owner in [getattr(source, "__dict__", {}), *owners])
-    if link is None or not (is_chosen or isinstance(source, CompiledLoss)):
+    if link is None or not is_chosen:
         return fitting[0]
     name = link if isinstance(link, str) else type(link).__name__
     name = FOREIGN_LINKS.get(name, name)

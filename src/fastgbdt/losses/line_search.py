@@ -10,12 +10,12 @@ MAX_REFINEMENTS = 100
 
 
 def line_search(
-    downhill: Callable[[Floats], Floats], unit: Floats, max_doublings: int, tolerance: float
+    downhill: Callable[[Floats], Floats], unit: Floats, limit: Floats, tolerance: float
 ) -> Floats:
     """For each problem, the step at which `downhill(steps)`, the negative slope, changes sign.
 
-    Steps start at `unit` and double. A loss that still falls after `max_doublings` gets the
-    longest step tried. `tolerance` is relative to the step.
+    Steps start at `unit` and double. A loss that still falls at `limit` gets that step.
+    `tolerance` is relative to the step.
     """
     at_zero = downhill(np.zeros_like(unit))
     direction = np.sign(at_zero)
@@ -27,12 +27,9 @@ def line_search(
     with np.errstate(all="ignore"):
         near, near_fall = np.zeros_like(unit), np.abs(at_zero)
         far, far_fall = unit, fall_at(unit)
-        for _ in range(max_doublings):
-            short = far_fall > 0
-            if not short.any():
-                break
+        while (short := (far_fall > 0) & (far < limit)).any():
             near, near_fall = np.where(short, far, near), np.where(short, far_fall, near_fall)
-            far = np.where(short, 2 * far, far)
+            far = np.where(short, np.minimum(2 * far, limit), far)
             far_fall = fall_at(far)
         return direction * _refine(fall_at, near, near_fall, far, far_fall, tolerance)
 
