@@ -164,7 +164,7 @@ def _raw_scores(graph: Graph, model: Model, ensemble: Ensemble, matrix: str) -> 
 
     # An ONNX leaf holds one number. Rather than repeat each tree for every output, let the
     # number be the leaf's row in a table of values.
-    step = max(1, BLOCK_VALUES // forest.leaf_width)
+    step, sums = max(1, BLOCK_VALUES // forest.leaf_width), []
     for first in range(0, forest.n_trees, step):
         stop = min(first + step, forest.n_trees)
         leaves = slice(leaf_start[first], leaf_start[stop])
@@ -178,7 +178,10 @@ def _raw_scores(graph: Graph, model: Model, ensemble: Ensemble, matrix: str) -> 
             **ensemble.attributes(first, stop),
         )
         rows = graph.add("Cast", reached, to=graph.element_type(np.int64))
-        trees = graph.add("ReduceSum", graph.add("Gather", values[leaves], rows), [1], keepdims=0)
+        found = graph.add("Gather", values[leaves], rows)
+        sums.append(graph.add("ReduceSum", found, [1], keepdims=0))
+    # With the additions last, onnxruntime runs one block at a time and frees each sum early.
+    for trees in sums:
         raw = graph.add("Add", raw, trees)
     return raw
 

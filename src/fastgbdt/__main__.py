@@ -1,0 +1,5 @@
+import sys
+
+from fastgbdt.cli import main
+
+sys.exit(main())

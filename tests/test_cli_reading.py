@@ -1,0 +1,162 @@
+"""What the command line makes of a file's text."""
+
+import datetime as dt
+import gzip
+from argparse import Namespace
+
+import pandas as pd
+import pytest
+
+from fastgbdt.cli import source as source_module
+from fastgbdt.cli.columns import ANY, Converter
+from fastgbdt.cli.source import open_source
+from fastgbdt.errors import DataError
+
+CLEAN = "name,size,y\né,1.5,0\n#2,-20.25,1\nNA,,1\n"
+TABLE = {"name": ["é", "#2", "NA"], "size": [1.5, -20.25, None], "y": [0, 1, 1]}
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+JANUARY_31, FEBRUARY_1 = dt.datetime(2024, 1, 31), dt.datetime(2024, 2, 1)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **flags):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        defaults = dict.fromkeys(["separator", "decimal", "date_order"])
+        options = Namespace(**{**defaults, "encoding": "utf-8-sig", "missing": [], **flags})
+        with open_source(str(path), options, ["y"], 1) as source:
+            kinds = {i: ANY for i, name in enumerate(source.names) if name}
+            columns = Converter(source, options, {}, 1).convert(source.read(list(kinds)), kinds)
+            return {source.names[i]: column.to_pylist() for i, column in columns.items()}
+
+    return read
+
+
+def column(cells, separator=","):
+    return f"x{separator}y\n" + "".join(f'"{cell}"{separator}1\n' for cell in cells)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.rstrip(),
+        CLEAN.replace("0\n", "0\n\n   \n,,\n") + "\n,,\n",
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("é", "e\u0301"),
+        CLEAN.replace("-", "−"),
+        "Report\n\n" + CLEAN,
+        "Report,,\n,,\n" + CLEAN,
+        SEMICOLONS,
+        "sep=;\n" + SEMICOLONS,
+    ],
+)
+def test_files_as_people_save_them(read, text):
+    assert read(text) == TABLE
+
+
+def test_encodings_and_compression(read):
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16") == TABLE
+    assert read(gzip.compress(CLEAN.encode()), "data.csv.gz") == TABLE
+    with pytest.raises(DataError, match="--encoding"):
+        read(CLEAN.encode("cp1252"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "values"),
+    [
+        (["007", "7"], ",", ["007", "7"]),
+        (["9007199254740993", "1"], ",", ["9007199254740993", "1"]),
+        (["0", "0.5", "1e300", "-inf"], ",", [0, 0.5, 1e300, -float("inf")]),
+        (["1", "NA", "n/a", "null", "?", "#N/A"], ",", [1, *[None] * 5]),
+        (["NA", "None", "EU", ""], ",", ["NA", "None", "EU", None]),
+        (["1", "2", "5+"], ",", ["1", "2", "5+"]),
+        (["1.2.10", "10.0.0.1"], ",", ["1.2.10", "10.0.0.1"]),
+        (["TRUE", "false", "NA"], ",", [True, False, None]),
+        (["1.234", "2.500"], ",", [1.234, 2.5]),
+        (["1,234.5", "1,234"], ",", [1234.5, 1234]),
+        (["1.234", "2.5"], ";", [1.234, 2.5]),
+        (["1,234", "2,5"], ";", [1.234, 2.5]),
+        (["1.234", "1\xa0000,5"], ";", [1234, 1000.5]),
+        (["31/01/2024", "01/02/2024"], ",", [JANUARY_31, FEBRUARY_1]),
+        (["1/31/24", "2/1/24"], ",", [JANUARY_31, FEBRUARY_1]),
+        (["31.01.2024 00:00", "1 Feb 2024"], ",", [JANUARY_31, FEBRUARY_1]),
+        (["2024/01/31", "February 1, 2024"], ",", [JANUARY_31, FEBRUARY_1]),
+        (["2024-01-31T02:00:00+02:00"], ",", [JANUARY_31.replace(tzinfo=dt.UTC)]),
+        (["9:30", "13:45:10"], ",", [dt.time(9, 30), dt.time(13, 45, 10)]),
+        (["-1 days +23:00:00", "2 days"], ",", [dt.timedelta(hours=-1), dt.timedelta(2)]),
+    ],
+)
+def test_what_a_column_holds(read, cells, separator, values):
+    assert read(column(cells, separator))["x"] == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "cause"),
+    [
+        (["01/02/2024"], ",", "--date-order"),
+        (["31/01/2024", "01/31/2024", "01/02/2024"], ",", "not a datetime"),
+        (["1,234", "12"], ",", "--decimal"),
+        (["1,234", "12"], ";", "--decimal"),
+        (["1.234", "12"], ";", "--decimal"),
+        (["1,5", "12"], ",", "--decimal"),
+        (["1.5", "2.5", "#DIV/0!"], ",", "#DIV/0!"),
+        (["$1.50", "$2"], ",", "not a plain number"),
+        (["1.5", "(2.5)"], ",", r"\(2.5\)"),
+    ],
+)
+def test_doubt_is_an_error_that_names_the_column_and_cause(read, cells, separator, cause):
+    with pytest.raises(DataError, match=f"column 'x'.*{cause}"):
+        read(column(cells, separator))
+
+
+def test_options_and_other_columns_settle_doubt(read):
+    assert read(column(["01/02/2024"]), date_order="day-first")["x"] == [FEBRUARY_1]
+    assert read(column(["1,234"]), decimal=",")["x"] == [1.234]
+    assert read(column(["1,234"]), decimal=".")["x"] == [1234]
+    assert read(column(["1.5", "-999"]), missing=["-999"])["x"] == [1.5, None]
+    assert read("x;y\n1.234;0,5\n")["x"] == [1234]
+    assert read("x,y\n01/02/2024,31/01/2024\n")["x"] == [FEBRUARY_1]
+
+
+@pytest.mark.parametrize(
+    ("early", "last", "values"),
+    [
+        ("1", "2.5", [1, 2.5]),
+        ("1", "007", ["1", "007"]),
+        ("1", "a, b", ["1", "a, b"]),
+        ("", "31/01/2024", [None, JANUARY_31]),
+        ("01/02/2024", "31/01/2024", [FEBRUARY_1, JANUARY_31]),
+    ],
+)
+def test_the_last_row_counts(read, early, last, values, monkeypatch):
+    monkeypatch.setattr(source_module, "BATCH_CELLS", 10_000)
+    cells = read("x,y\n" + f"{early},1\n" * 30_000 + f'"{last}",1\n')["x"]
+    assert cells == [values[0]] * 30_000 + [values[1]]
+
+
+@pytest.mark.parametrize("n_before", [1, 30_000])
+@pytest.mark.parametrize("row", ["1,2\n", "1,2,3,4\n", "1,2,3,4\n5,6,7\n"])
+def test_a_ragged_row_is_named(read, n_before, row):
+    with pytest.raises(DataError, match=f"line {n_before + 2}:"):
+        read("a,b,y\n" + "1,2,3\n" * n_before + row)
+
+
+def test_a_quote_that_never_ends_is_an_error(read):
+    with pytest.raises(DataError, match="quote"):
+        read('a,y\n1,2\n3,"4\n5,6\n')
+
+
+def test_paths_are_literal(read, tmp_path):
+    (tmp_path / "y=9").mkdir()
+    for name, y in [("a1", 1), ("a[1]", 2), ("a*", 3), ("it's", 4)]:
+        pd.DataFrame({"y": [y]}).to_parquet(tmp_path / "y=9" / name)
+    assert [read(None, f"y=9/{name}")["y"] for name in ("a[1]", "a*", "it's")] == [[2], [3], [4]]
