@@ -5,7 +5,13 @@ from typing import Any, Self
 from fastgbdt.errors import FastGBDTError, ParameterError
 from fastgbdt.params import declared
 
-__all__ = ["BaseEstimator", "ClassifierMixin", "NotFittedError", "RegressorMixin"]
+__all__ = [
+    "BaseEstimator",
+    "ClassifierMixin",
+    "DataConversionWarning",
+    "NotFittedError",
+    "RegressorMixin",
+]
 
 
 class PlainEstimator:
@@ -30,8 +36,9 @@ class PlainEstimator:
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-    from sklearn.exceptions import NotFittedError
+    from sklearn.exceptions import DataConversionWarning, NotFittedError
 except ImportError:
     BaseEstimator = PlainEstimator
+    DataConversionWarning = UserWarning
     ClassifierMixin = RegressorMixin = type("Mixin", (), {})
     NotFittedError = type("NotFittedError", (FastGBDTError, ValueError, AttributeError), {})

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastgbdt.errors import ParameterError
 from fastgbdt.losses.base import Loss
 from fastgbdt.model import Model
@@ -54,6 +56,7 @@ def check_warm_start(params: Params, loss: Loss, classes: list[Any], previous: M
         "classes": previous.classes is None or previous.classes.tolist() == classes,
         "outputs": (loss.n_outputs, loss.link) == (previous.forest.n_outputs, previous.link),
         "loss": not isinstance(params.loss, str) or params.loss == earlier["loss"],
+        "quantile": np.array_equal(getattr(params, "quantile", 0), earlier.get("quantile", 0)),
         "init": params.init == earlier["init"],
         "multi_strategy": params.multi_strategy in ("auto", earlier["multi_strategy"]),
     }

@@ -13,6 +13,7 @@ from fastgbdt.training.settings import Settings
 MAX_ROUNDS = 5000
 ROUNDS_WITHOUT_STOPPING = 100
 MIN_ROWS_TO_HOLD_OUT = 100  # fewer say too little about when to stop
+MIN_QUERIES_TO_HOLD_OUT = 20
 
 
 def choose(params: Params, problem: Problem, loss: Loss, rounds_done: int) -> Params:
@@ -29,7 +30,7 @@ def choose(params: Params, problem: Problem, loss: Loss, rounds_done: int) -> Pa
         "max_features": 1.0,
         "multi_strategy": "per_class",
         **_tree_shape(params),
-        **_stopping(params, problem.validation is not None, n_rows, rounds_done),
+        **_stopping(params, problem, n_rows, rounds_done),
     }
     if params.split_method != "exact":
         choices["max_bins"] = 255
@@ -44,11 +45,11 @@ def _tree_shape(params: Params) -> dict[str, Any]:
     }
 
 
-def _stopping(
-    params: Params, has_validation: bool, n_rows: int, rounds_done: int
-) -> dict[str, Any]:
+def _stopping(params: Params, problem: Problem, n_rows: int, rounds_done: int) -> dict[str, Any]:
     is_asked_for = params.early_stopping is True or params.scoring or stopping_settings(params)
-    is_worthwhile = has_validation or n_rows >= MIN_ROWS_TO_HOLD_OUT
+    has_validation, queries = problem.validation is not None, problem.train.targets.query_start
+    has_queries = queries is None or len(queries) - 1 >= MIN_QUERIES_TO_HOLD_OUT
+    is_worthwhile = has_validation or (n_rows >= MIN_ROWS_TO_HOLD_OUT and has_queries)
     if not (may_stop_early(params, has_validation) and (is_asked_for or is_worthwhile)):
         return {"early_stopping": False, "n_estimators": rounds_done + ROUNDS_WITHOUT_STOPPING}
     choices = {

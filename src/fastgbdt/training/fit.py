@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt.forest import LEAF
 from fastgbdt.model import Model
 from fastgbdt.params import Params, declared, is_auto
 from fastgbdt.threads import thread_count
@@ -46,6 +47,7 @@ class Fit:
             interaction_cst=interaction_groups(params.interaction_cst, problem.schema),
         )
         self._run: Run | None = None
+        self._constant: NDArray[np.float64] | None = None  # of all rows, held-out ones included
 
     def complete(self, callbacks: Sequence[Callback], started: float) -> None:
         """`started` is the `time.monotonic` from which max_time counts."""
@@ -53,6 +55,8 @@ class Fit:
         rounds_done = self._previous.forest.n_rounds if self._previous else 0
         chosen: Any = defaults.choose(params, problem, self._loss, rounds_done)
         if chosen.early_stopping and problem.validation is None:
+            if self._previous is None and params.init == "auto":
+                self._constant = self._loss.start(problem.train.targets)
             train, validation = hold_out(
                 problem.train, chosen.validation_fraction, chosen.random_state, self._strata()
             )
@@ -74,6 +78,11 @@ class Fit:
         if run is None:
             return None
         model = run.model()
+        if self._constant is not None and (model.forest.nodes["feature"] == LEAF).all():
+            forest = replace(model.forest.first_rounds(0), base_score=self._constant)
+            model = replace(
+                model, forest=forest, train_score=np.empty(0), validation_score=np.empty(0)
+            )
         names = [p.name for p in declared(type(run.chosen)) if p.name not in _NOT_RECORDED]
         params = {name: getattr(run.chosen, name) for name in names}
         if run.was_cut_short or is_auto(self._params.n_estimators):

@@ -47,13 +47,15 @@ class OwnMetric:
     def __init__(
         self, function: Callable[..., float], table: Table, start: Model, raw: NDArray[np.float64]
     ):
+        if table.targets.peers.size > 1:
+            raise ParameterError("A scoring function needs all rows on one machine. Name a metric.")
         self.name = getattr(function, "__name__", "score")
         self._function, self._estimator = function, _LatestRound(start, table, raw)
         y, weight = table.targets.y, table.targets.weight
         self._y = _flat(y.T) if start.classes is None else start.classes[y[0].astype(np.intp)]
         self._options = {} if weight is None else {"sample_weight": weight}
         signature = inspect.signature(function)
-        self._is_scorer = not _takes(signature, 2)
+        self._is_scorer = not _takes(signature, 2, **self._options)
         if not _takes(signature, 3 if self._is_scorer else 2, **self._options):
             raise ParameterError(
                 "scoring must take (y, predictions) or (estimator, X, y), and the keyword "
