@@ -7,15 +7,22 @@ from random_forests import random_model
 
 from fastgbdt.data.matrix import SparseRows
 from fastgbdt.data.schema import Column, Schema
-from fastgbdt.estimators.loaded import LoadedClassifier, LoadedRegressor
+from fastgbdt.estimators.explaining import ExplainMixin
 from fastgbdt.forest import LEAF, NODE, Forest
 from fastgbdt.model import Model
 
 HOSTILE = "<script>alert(1)</script> $x^$ \x1b[2J\n"
 
 
-def loaded(model):
-    return (LoadedRegressor if model.classes is None else LoadedClassifier)(model)
+class Explained(ExplainMixin):
+    def __init__(self, model):
+        self.model_ = model
+
+    def _fitted_model(self):
+        return self.model_
+
+    def _n_threads(self):
+        return 2
 
 
 def sparse_rows(csr):

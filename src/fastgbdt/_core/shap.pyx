@@ -73,7 +73,6 @@ cdef struct Walk:  # one thread's scratch memory
     int32_t* place_of_key  # counted from 1
     int64_t n_keys, n_columns
     int n_points, sum_vectors
-    bint pairs
 
 cdef struct Job:
     const Edge* edges
@@ -89,7 +88,7 @@ cdef struct Job:
     char* scratch
     int32_t* places
     int64_t n_rows, n_columns, n_features, n_outputs, trees_per_round, leaf_width
-    int64_t first_round, end_round, scratch_size, n_places, max_keys
+    int64_t n_parts, first_round, end_round, scratch_size, n_places, max_keys
     int max_depth, max_points, max_point_vectors, sum_vectors
     bint pairs
 
@@ -138,7 +137,9 @@ cdef inline void route(Layout layout, const Walk* walk, const Edge* edge,
             left[i] = at_most(x[i], threshold)
 
 
-cdef inline void descend(Layout layout, Walk* walk, const Edge* edge, double value) noexcept nogil:
+cdef inline void descend(Layout layout, Walk* walk, const Edge* edge, double value,
+                         int n_points) noexcept nogil:
+    cdef const Point* points = walk.points
     cdef Step* step = &walk.steps[edge.depth]
     cdef Step* earlier = &walk.steps[edge.earlier]
     cdef const Term* parent = (step - 1).terms
@@ -155,9 +156,9 @@ cdef inline void descend(Layout layout, Walk* walk, const Edge* edge, double val
         followed[i] = earlier.follows[i]
         follows[i] = followed[i] & (step.left[i] ^ flip)
         step.follows[i] = follows[i]
-    for q in range(walk.n_points):
-        unknown = cover * walk.points[q].rest
-        factor = unknown + walk.points[q].t
+    for q in range(n_points):
+        unknown = cover * points[q].rest
+        factor = unknown + points[q].t
         if_follows = factor * before[q].inverse
         if_strays = unknown * before[q].inverse
         inverse = one / factor
@@ -171,7 +172,9 @@ cdef inline void descend(Layout layout, Walk* walk, const Edge* edge, double val
             terms[q].total[i] = product * leaf_value
 
 
-cdef inline void ascend(Layout layout, Walk* walk, Step* step, bint pairs) noexcept nogil:
+cdef inline void ascend(Layout layout, Walk* walk, Step* step, int n_points,
+                        bint pairs) noexcept nogil:
+    cdef const Point* points = walk.points
     cdef Step* earlier = &walk.steps[step.edge.earlier]
     cdef Term* parent = (step - 1).terms
     cdef Term* terms = step.terms
@@ -184,9 +187,9 @@ cdef inline void ascend(Layout layout, Walk* walk, Step* step, bint pairs) noexc
     for i in range(row_vectors(layout)):
         follows[i] = step.follows[i]
         followed[i] = earlier.follows[i]
-    for q in range(walk.n_points):
+    for q in range(n_points):
         if_follows = terms[q].slope - before[q].slope
-        if_strays = walk.points[q].stray_slope - before[q].slope
+        if_strays = points[q].stray_slope - before[q].slope
         for i in range(row_vectors(layout)):
             total = terms[q].total[i]
             parent[q].total[i] += total
@@ -252,22 +255,30 @@ cdef void start_tree(Layout layout, const Job* job, Walk* walk, int n_points) no
             root[q].total[i] = broadcast(0.0)
 
 
-cdef void walk_tree(Layout layout, const Job* job, Walk* walk, int64_t tree,
-                    int64_t output) noexcept nogil:
+cdef inline void walk_edges(Layout layout, const Job* job, Walk* walk, int64_t tree,
+                            const double* values, int n_points, bint pairs) noexcept nogil:
     cdef int64_t index, width = job.leaf_width
-    cdef const double* values = job.values + job.tree_start[tree] * width + output % width
     cdef const Edge* edge
     cdef int depth
-    start_tree(layout, job, walk, job.tree_points[tree])
     for index in range(job.edge_start[tree], job.edge_start[tree + 1]):
         edge = &job.edges[index]
         route(layout, walk, edge, job.set_words, walk.steps[edge.depth].left)
-        descend(layout, walk, edge, values[edge.child * width])
+        descend(layout, walk, edge, values[edge.child * width], n_points)
         for depth in range(edge.depth, edge.depth - edge.n_closed, -1):
-            if walk.pairs:
-                ascend(layout, walk, &walk.steps[depth], True)
-            else:
-                ascend(layout, walk, &walk.steps[depth], False)
+            ascend(layout, walk, &walk.steps[depth], n_points, pairs)
+
+
+cdef void walk_tree(Layout layout, const Job* job, Walk* walk, int64_t tree,
+                    int64_t value_column) noexcept nogil:
+    """The constant arguments let the compiler drop loops and branches."""
+    cdef const double* values = job.values + job.tree_start[tree] * job.leaf_width + value_column
+    start_tree(layout, job, walk, job.tree_points[tree])
+    if job.pairs:
+        walk_edges(layout, job, walk, tree, values, walk.n_points, True)
+    elif Layout is AcrossPoints and walk.n_points == 1:
+        walk_edges(layout, job, walk, tree, values, 1, False)
+    else:
+        walk_edges(layout, job, walk, tree, values, walk.n_points, False)
 
 
 cdef void flush(Layout layout, const Job* job, Walk* walk, int64_t first_row, int64_t n_rows,
@@ -318,13 +329,15 @@ cdef uintptr_t place_walk(const Job* job, Walk* walk, uintptr_t free, Term** ter
 
 cdef void explain_rows(Layout layout, const Job* job, int64_t task, int slot) noexcept nogil:
     cdef int64_t block_rows = BLOCK_ROWS if Layout is AcrossRows else 1
-    cdef int64_t output = task % job.n_outputs, first_row = task // job.n_outputs * block_rows
-    cdef int64_t i, row, n_rows = min(block_rows, job.n_rows - first_row)
+    cdef int64_t part = task % job.n_parts, output = task // job.n_parts % job.n_outputs
+    cdef int64_t first_row = task // (job.n_parts * job.n_outputs) * block_rows
+    cdef int64_t n_rounds = job.end_round - job.first_round
+    cdef int64_t i, tree, row, n_rows = min(block_rows, job.n_rows - first_row)
     cdef Walk walk
     cdef Term* terms
     place_walk(job, &walk, <uintptr_t>(job.scratch + slot * job.scratch_size), &terms)
     walk.place_of_key, walk.n_keys = job.places + slot * job.n_places, 0
-    walk.n_columns, walk.sum_vectors, walk.pairs = job.n_columns, job.sum_vectors, job.pairs
+    walk.n_columns, walk.sum_vectors = job.n_columns, job.sum_vectors
     for i in range(job.max_depth + 1):
         walk.steps[i].terms = terms + i * job.max_point_vectors
     for i in range(BLOCK_VECTORS):
@@ -334,9 +347,10 @@ cdef void explain_rows(Layout layout, const Job* job, int64_t task, int slot) no
             (<double*>walk.x)[i * block_rows + row] = (
                 job.x[i * job.n_rows + first_row + row] if row < n_rows else 0.0
             )
-    for i in range(job.first_round, job.end_round):
-        walk_tree(layout, job, &walk, i * job.trees_per_round + output // job.leaf_width, output)
-    flush(layout, job, &walk, first_row, n_rows, output)
+    for i in range(n_rounds * part // job.n_parts, n_rounds * (part + 1) // job.n_parts):
+        tree = (job.first_round + i) * job.trees_per_round + output // job.leaf_width
+        walk_tree(layout, job, &walk, tree, output % job.leaf_width)
+    flush(layout, job, &walk, part * job.n_rows + first_row, n_rows, output)
 
 
 cdef void block_task(void* job, int64_t task, int slot) noexcept nogil:
@@ -348,12 +362,13 @@ cdef void row_task(void* job, int64_t task, int slot) noexcept nogil:
 
 
 def add_shap(Paths paths, const int32_t[::1] tree_points, const double[:, :, ::1] rules,
-             const int64_t[::1] round_cuts, const double[:, ::1] x, double[:, :, :, ::1] out,
+             const int64_t[::1] round_cuts, const double[:, ::1] x, double[:, :, :, :, ::1] out,
              bint pairs, int n_threads):
-    """Add to `out`, which is (rows, features if `pairs` else 1, features, outputs).
+    """Add to `out`, which is (parts, rows, features if `pairs` else 1, features, outputs).
 
     `x` is (`paths.features`, rows), and not empty. `rules[n]` holds the n-point rule's points and
-    weights, padded to a multiple of 8. Each task takes the rounds between two `round_cuts`.
+    weights, padded to a multiple of 8. The rounds between two `round_cuts` are dealt out to the
+    parts, which can then run at once.
     """
     cdef const int64_t[::1] features = paths.features
     cdef bint blocks = x.shape[1] >= FEWEST_BLOCK_ROWS
@@ -363,7 +378,8 @@ def add_shap(Paths paths, const int32_t[::1] tree_points, const double[:, :, ::1
     job.set_words = &paths.set_words[0] if paths.set_words.shape[0] else NULL
     job.features, job.tree_points, job.rules = &features[0], &tree_points[0], &rules[0, 0, 0]
     job.x, job.n_columns, job.n_rows = &x[0, 0], x.shape[0], x.shape[1]
-    job.out, job.n_features, job.n_outputs = &out[0, 0, 0, 0], out.shape[2], out.shape[3]
+    job.out, job.n_features, job.n_outputs = &out[0, 0, 0, 0, 0], out.shape[3], out.shape[4]
+    job.n_parts = out.shape[0]
     job.trees_per_round, job.leaf_width = paths.trees_per_round, paths.values.shape[1]
     job.max_depth, job.max_points, job.pairs = paths.max_depth, rules.shape[2], pairs
     job.max_point_vectors = rules.shape[0] - 1 if blocks else job.max_points // LANES
@@ -371,7 +387,7 @@ def add_shap(Paths paths, const int32_t[::1] tree_points, const double[:, :, ::1
     job.n_places = job.n_columns * (job.n_columns if pairs else 1)
     job.max_keys = min(job.n_places, paths.nodes.shape[0] * job.max_depth)
 
-    cdef int64_t cut, n_tasks = job.n_outputs * (
+    cdef int64_t cut, n_tasks = job.n_parts * job.n_outputs * (
         (job.n_rows + BLOCK_ROWS - 1) // BLOCK_ROWS if blocks else job.n_rows
     )
     cdef Walk walk

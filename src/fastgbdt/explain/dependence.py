@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastgbdt._core.dependence import Descent
 from fastgbdt.data.matrix import Matrix, read_column
+from fastgbdt.data.scalars import TIME_KINDS, to_seconds
 from fastgbdt.data.schema import Column, Schema
 from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.explain.batches import column_batches
@@ -27,6 +28,7 @@ class PartialDependence:
     """`average[i, j]` belongs to `grid[0][i]` and `grid[1][j]`. Several outputs add a last axis."""
 
     features: tuple[str, ...]
+    positions: tuple[int, ...]
     grid: tuple[NDArray[Any], ...]  # in the caller's units
     average: Floats
     scale: Scale
@@ -57,6 +59,7 @@ def partial_dependence(
         average = _mean_raw_score(model, positions, points, matrix, n_threads)
     return PartialDependence(
         features=tuple(schema.names[i] for i in positions),
+        positions=tuple(positions),
         grid=tuple(schema.columns[i].decode(axis) for i, axis in zip(positions, axes, strict=True)),
         average=drop_lone_output(model, average.reshape(*map(len, axes), -1)),
         scale=scale,
@@ -101,10 +104,18 @@ def _given_axes(schema: Schema, positions: list[int], grid: Any) -> dict[int, Fl
         if np.ndim(values) != 1 or not len(values):
             raise ParameterError(f"grid[{feature!r}] must be a list of at least one value.")
         try:
-            axes[i] = np.array([schema.columns[i].encode(value) for value in values])
+            axes[i] = _encode_axis(schema.columns[i], values)
         except DataError as error:
             raise schema.in_column(i, error) from None
     return axes
+
+
+def _encode_axis(column: Column, values: Any) -> Floats:
+    """NumPy's times, as in a result's grid, stand for UTC or for the time since midnight."""
+    kind = values.dtype.kind if isinstance(values, np.ndarray) else None
+    if column.kind in TIME_KINDS and kind == column.decode([]).dtype.kind:
+        return to_seconds(values)
+    return np.array([column.encode(value) for value in values])
 
 
 def _default_axis(model: Model, feature: int, matrix: Matrix | None, size: int) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastgbdt._core.shap import add_shap
 from fastgbdt._core.shap_paths import Paths
 from fastgbdt.data.matrix import Matrix, read_column
-from fastgbdt.data.schema import Column
+from fastgbdt.data.schema import Schema
 from fastgbdt.errors import require
 from fastgbdt.explain.batches import column_batches, dense_columns
 from fastgbdt.explain.importance import split_features
@@ -19,6 +19,9 @@ from fastgbdt.forest import Forest
 from fastgbdt.model import Model
 
 TASK_WORK = 1 << 18  # nodes times points: short enough for Ctrl-C, and for the cache
+PART_WORK = 1 << 11  # the least that is worth a task of its own
+MAX_PARTS = 8
+FEW_ROWS = 128
 WIDEST_VECTOR = 8
 
 
@@ -32,6 +35,23 @@ class Plan:
         work = np.diff(forest.tree_start) * self.tree_points
         task_of_round = work.reshape(-1, forest.trees_per_round).max(axis=1).cumsum() // TASK_WORK
         self.round_cuts = np.flatnonzero(np.diff(task_of_round, prepend=-1, append=-1))
+        self.work = min(int(work.sum()), TASK_WORK)
+
+    def fill(
+        self, out: NDArray[np.float64], x: NDArray[np.float64], pairs: bool, n_threads: int
+    ) -> None:
+        """A few rows would leave threads idle, so their trees are split into parts.
+
+        The number of parts decides the rounding, and so must not depend on `n_threads`.
+        """
+        affordable = self.work // (PART_WORK + out.size)
+        n_parts = min(affordable, MAX_PARTS) if len(out) <= FEW_ROWS else 1
+        parts = np.zeros((n_parts, *out.shape)) if n_parts > 1 else out[None]
+        add_shap(
+            self.paths, self.tree_points, self.rules, self.round_cuts, x, parts, pairs, n_threads
+        )
+        if n_parts > 1:
+            parts.sum(axis=0, out=out)
 
 
 _plans: WeakKeyDictionary[Forest, Plan] = WeakKeyDictionary()
@@ -85,19 +105,9 @@ def _attribute(model: Model, matrix: Matrix, n_threads: int, pairs: bool) -> NDA
     out = _zeros((matrix.shape[0], n_features if pairs else 1, n_features, forest.n_outputs))
     if len(plan.paths.features):
         for rows, x in column_batches(matrix, plan.paths.features):
-            batch = out[rows]
-            add_shap(
-                plan.paths,
-                plan.tree_points,
-                plan.rules,
-                plan.round_cuts,
-                x,
-                batch,
-                pairs,
-                n_threads,
-            )
+            plan.fill(out[rows], x, pairs, n_threads)
             if model.link == "sort":
-                _follow_sorting(batch, plan.paths.expected_value)
+                _follow_sorting(out[rows], plan.paths.expected_value)
     if model.schema.offset is not None:
         offsets = read_column(matrix, model.schema.offset)
         _main_effects(out)[:, model.schema.offset] = offsets[:, None]
@@ -141,10 +151,10 @@ def explanation(model: Model, matrix: Matrix, n_threads: int) -> Any:
     values = shap_values(model, matrix, n_threads)
     n_rows, n_features, _ = values.shape
     data = dense_columns(matrix, slice(0, n_rows), np.arange(n_features)).T
-    labels = data.astype(object) if model.schema.not_numeric else None
-    if labels is not None:
-        for i in model.schema.not_numeric:
-            labels[:, i] = _as_text(model.schema.columns[i], data[:, i])
+    labels = _labels(model.schema, data)
+    for i, column in enumerate(model.schema.columns):
+        if column.kind == "category":  # shap's scatter plot would give NaN no label
+            data[np.isnan(data[:, i]), i] = -1
     return shap.Explanation(
         drop_lone_output(model, values),
         base_values=drop_lone_output(model, np.tile(expected_value(model), (n_rows, 1))),
@@ -155,6 +165,13 @@ def explanation(model: Model, matrix: Matrix, n_threads: int) -> Any:
     )
 
 
-def _as_text(column: Column, values: NDArray[np.float64]) -> NDArray[np.object_]:
-    distinct, places = np.unique(values, return_inverse=True)
-    return np.array([column.format(value) for value in distinct.tolist()], dtype=object)[places]
+def _labels(schema: Schema, data: NDArray[np.float64]) -> NDArray[np.object_] | None:
+    worded = [i for i, column in enumerate(schema.columns) if column.kind != "number"]
+    if not worded:
+        return None
+    labels = data.astype(object)
+    for i in worded:
+        distinct, places = np.unique(data[:, i], return_inverse=True)
+        words = list(map(schema.columns[i].format, distinct.tolist()))
+        labels[:, i] = np.array(words, dtype=object)[places]
+    return labels

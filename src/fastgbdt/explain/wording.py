@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastgbdt.data.schema import Column, Schema
 from fastgbdt.forest import Forest
@@ -28,27 +29,43 @@ def listing(first_items: Sequence[str], n_items: int) -> str:
     return ", ".join(first_items) + (f" and {rest:,} more" if rest else "")
 
 
-def split_test(forest: Forest, schema: Schema, index: int, n_listed: int = LISTED_LEVELS) -> str:
+def rounded(value: float, digits: int, sign: str = "") -> str:
+    """To `digits` significant digits, but with prices and counts written out in full."""
+    return (
+        f"{value:{sign},.0f}"
+        if 10**digits - 1 <= abs(value) < 1e15
+        else f"{value:{sign}.{digits}g}"
+    )
+
+
+def brief(column: Column, value: float) -> str:
+    """`column.format`, rounded and shortened to fit a picture."""
+    if column.kind != "number":
+        return shorten(column.format(value), 32)
+    return f"{value:.5g}" if abs(value) < 1e4 else column.format(round(value, 1))
+
+
+def split_test(forest: Forest, schema: Schema, index: int, is_brief: bool = False) -> str:
     """What the split at `forest.nodes[index]` asks of the rows that go left, as in "<= 3"."""
     node = forest.nodes[index]
     column, threshold = schema.columns[node["feature"]], float(node["threshold"])
     if node["set_size"]:
-        test = _membership(column, forest.left_codes(index), n_listed)
+        test = _membership(column, forest.left_codes(index), is_brief)
     elif threshold == np.inf and not node["missing_left"]:
         return "is not missing"
     elif column.kind == "boolean" and 0 <= threshold < 1:
         test = "is False"
     elif column.kind == "category":
         test = _membership(
-            column, np.flatnonzero(np.arange(len(column.levels)) <= threshold), n_listed
+            column, np.flatnonzero(np.arange(len(column.levels)) <= threshold), is_brief
         )
     else:
-        test = f"<= {column.format(threshold)}"
+        test = f"<= {brief(column, threshold) if is_brief else column.format(threshold)}"
     return f"{test} or missing" if node["missing_left"] else test
 
 
-def _membership(column: Column, codes: np.ndarray, n_listed: int) -> str:
-    word = "in"
-    if len(codes) > max(n_listed, len(column.levels) / 2):
-        word, codes = "not in", np.delete(np.arange(len(column.levels)), codes)
-    return f"{word} {{{listing([column.format(code) for code in codes[:n_listed]], len(codes))}}}"
+def _membership(column: Column, codes: NDArray[np.intp], is_brief: bool) -> str:
+    labels = [column.format(code) for code in codes[:LISTED_LEVELS]]
+    if is_brief:
+        labels = [shorten(printable(label), 14) for label in labels[:2]]
+    return f"in {{{listing(labels, len(codes))}}}"
