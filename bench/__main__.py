@@ -104,7 +104,8 @@ def main(arguments: list[str] | None = None) -> int:
             stored.setdefault(job.case, {})[job.label] = result
             options.cache.write_text(json.dumps(stored, indent=1))
         progress = f"[{perf_counter() - start:4.0f} s] {job.case}: {job.label}"
-        print(progress, result.get("error") or report.cell("fit", result), file=sys.stderr)
+        outcome = report.cell("fit", result) if "fit" in result else result.get("error", "")
+        print(progress, outcome, file=sys.stderr)
 
     absent = {job.library for job in skipped}
     title = heading(options.suite, jobs, results, absent, perf_counter() - start)

@@ -78,7 +78,7 @@ def matched(
     """From 10 to 100 rounds: as many as `work` pays for, in cells summed and bins scanned."""
     options = options or {}
     stored = getattr(source, "entries", 0) or source.columns
-    scanned = (leaves or 2 ** (depth or 0)) * BINS * min(source.columns, 2_000)
+    scanned = 2 * (leaves or 2 ** (depth or 0)) * BINS * min(source.columns, 2_000)
     trees = (
         len(options["quantile"]) if isinstance(options.get("quantile"), list) else source.outputs
     )
@@ -156,7 +156,7 @@ def defaults(tables: list[Table], shapes: list[Shape]) -> Iterator[Job]:
 
 
 def tools(tables: list[Table], shapes: list[Shape]) -> Iterator[Job]:
-    for size, rows in [("small", 2_000), ("large", 50_000)]:
+    for size, rows in [("small", 2_000), ("large", 20_000)]:
         shape = Shape(rows, 20, "regression")
         for depth in (4, 10):
             case, settings = f"SHAP, depth {depth}, {size}", matched(shape, depth=depth)
