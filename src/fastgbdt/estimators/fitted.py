@@ -8,14 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.data.encoding import encode
-from fastgbdt.errors import DataError
 from fastgbdt.estimators.explaining import ExplainMixin
 from fastgbdt.formats.native import from_bytes, save_model, to_bytes
 from fastgbdt.model import Model
 from fastgbdt.threads import thread_count
-from fastgbdt.training import vectors
-from fastgbdt.training.intake import Given, make_table, read_rows
-from fastgbdt.training.metrics import make_metric
 
 Path = str | PathLike[str]
 
@@ -37,6 +33,12 @@ class Fitted(ExplainMixin):
     def _staged_raw_scores(self, X: Any) -> Iterator[NDArray[np.float64]]:
         model = self._fitted_model()
         return model.staged_raw_scores(encode(X, model.schema), self._n_threads())
+
+    def _score(self, X: Any, y: Any, sample_weight: Any, qid: Any = None) -> float:
+        # Imported late, as a service that only predicts needs none of the training code.
+        from fastgbdt.estimators.score import score
+
+        return score(self._fitted_model(), X, y, sample_weight, qid, self._n_threads())
 
     @property
     def n_features_in_(self) -> int:
@@ -112,27 +114,17 @@ class PredictsNumbers(Fitted):
         predictions = model.apply_link(raw)
         return predictions[:, 0] if model.output_names is None else predictions
 
-    def _measure(self, metric: Any, given: Given) -> float:
-        model = self._fitted_model()
-        rows = read_rows(given, model.task)
-        table = make_table(encode(given.X, model.schema), model.schema, rows, given)
-        raw = model.raw_scores(table.matrix, self._n_threads())
-        if len(table.targets.y) != (1 if model.link == "sort" else raw.shape[1]):
-            raise DataError("y must have as many columns as it had at fit.")
-        return metric(table.targets, model.apply_link(raw))
-
 
 class FittedRegressor(PredictsNumbers):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over outputs."""
-        return self._measure(make_metric("r2", "regression"), Given(X, y, sample_weight))
+        return self._score(X, y, sample_weight)
 
 
 class FittedRanker(PredictsNumbers):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None) -> float:
         """The mean over queries of NDCG at `ndcg_at`."""
-        metric = make_metric("ndcg", "ranking", ndcg_at=self._fitted_model().settings["ndcg_at"])
-        return self._measure(metric, Given(X, y, sample_weight, qid))
+        return self._score(X, y, sample_weight, qid)
 
 
 class FittedClassifier(Fitted):
@@ -170,13 +162,7 @@ class FittedClassifier(Fitted):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. A label that the fit never saw counts as missed."""
-        predicted = vectors.codes_of(self.predict(X), self.classes_, "predictions")
-        rows = read_rows(Given(X, y, sample_weight), "classification")
-        vectors.check_length(len(predicted), "X", rows.n_given)
-        if rows.kept is not None:
-            predicted = predicted[rows.kept]
-        is_right = predicted == vectors.codes_of(rows.y, self.classes_, "y")
-        return float(np.average(is_right, weights=rows.weight))
+        return self._score(X, y, sample_weight)
 
 
 def _flat(raw: NDArray[np.float64]) -> NDArray[np.float64]:
