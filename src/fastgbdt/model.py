@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt._core.predict import Predictor
-from fastgbdt.data.matrix import Matrix, read_column
+from fastgbdt._core.predict_links import exponential, likeliest, sigmoid, softmax
+from fastgbdt.data.matrix import Matrix
 from fastgbdt.data.schema import Schema
 from fastgbdt.forest import Forest
 
@@ -31,50 +33,46 @@ class Model:
     validation_score: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     scoring: str = "loss"  # what `validation_score` measures
 
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.forest)
+
     def raw_scores(self, matrix: Matrix, n_threads: int) -> NDArray[np.float64]:
         """The base score, plus the offset column, plus the trees: (rows, outputs)."""
-        scores = self._start(matrix)
-        Predictor(self.forest).add_scores(matrix, scores, n_threads)
-        return scores
+        return self._predictor.raw_scores(matrix, self.schema.offset, n_threads)
 
     def staged_raw_scores(self, matrix: Matrix, n_threads: int) -> Iterator[NDArray[np.float64]]:
         """The raw scores after each round, each in an array of its own."""
-        forest, scores = self.forest, self._start(matrix)
-        for tree, leaves in enumerate(self.leaves(matrix, n_threads).T):
-            first = tree % forest.trees_per_round
-            values = forest.values[forest.tree_start[tree] + leaves]
-            scores[:, first : first + forest.leaf_width] += values
-            if first == forest.trees_per_round - 1:
-                yield scores.copy()
+        return self._predictor.staged_raw_scores(matrix, self.schema.offset, n_threads)
 
     def leaves(self, matrix: Matrix, n_threads: int) -> NDArray[np.int32]:
         """Each row's leaf in each tree, counted from the tree's root: (rows, trees)."""
-        return Predictor(self.forest).leaves(matrix, n_threads)
+        return self._predictor.leaves(matrix, n_threads)
 
     def apply_link(self, raw: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A classifier's (rows, classes) probabilities, or else (rows, outputs) predictions."""
         return apply_link(self.link, raw)
 
     def labels(self, raw: NDArray[np.float64]) -> NDArray[Any]:
         """Each row's likeliest class."""
-        assert self.classes is not None
-        return self.classes[(raw[:, 0] > 0).astype(int) if raw.shape[1] == 1 else raw.argmax(1)]
-
-    def _start(self, matrix: Matrix) -> NDArray[np.float64]:
-        scores = np.tile(self.forest.base_score, (matrix.shape[0], 1))
-        if self.schema.offset is not None:
-            scores += read_column(matrix, self.schema.offset)[:, None]
-        return scores
+        if self.classes is None:
+            raise TypeError(f"A {self.task} model has no classes.")
+        return self.classes[likeliest(raw)]
 
 
 def apply_link(link: Link, raw: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Predictions from (rows, outputs) raw scores. A sigmoid gives both classes' probabilities."""
-    if link == "identity":
-        return raw
-    if link == "exp":
-        return np.exp(raw)
-    if link == "sort":
-        return np.sort(raw, axis=1)
-    if link != "softmax":
-        raw = np.hstack([np.zeros_like(raw), raw if link == "sigmoid" else 2 * raw])
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    """Predictions from (rows, outputs) raw scores. The identity returns `raw` itself."""
+    match link:
+        case "identity":
+            return raw
+        case "sigmoid":
+            return sigmoid(raw, 1.0)
+        case "double_sigmoid":
+            return sigmoid(raw, 2.0)
+        case "softmax":
+            return softmax(raw)
+        case "exp":
+            return exponential(raw)
+        case "sort":
+            return np.sort(raw, axis=1)
+    raise ValueError(f"There is no link named {link!r}.")

@@ -1,48 +1,295 @@
-"""Sends rows through a forest."""
+"""Sends rows through a forest, by whichever of two methods is cheaper. Both give the same bits."""
 
+cimport cython
+from libc.math cimport ceil, log2
 from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memcpy
 
-from fastgbdt._core.tree cimport LEAF, Node, goes_left
+from fastgbdt._core.predict_blocks cimport run_plan
+from fastgbdt._core.predict_data cimport (
+    FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
+    Job, Rows, Strided, Trees, address, cell, strided, value_at
+)
+from fastgbdt._core.predict_masks cimport BLOCK_ROWS
+from fastgbdt._core.predict_plan cimport MAX_TREE_NODES, Plan, make_plans
+from fastgbdt._core.predict_walk cimport Walker
+from fastgbdt._core.tree cimport Node
+
+from dataclasses import replace
 
 import numpy as np
 
+from fastgbdt._core.pool import MAX_THREADS
 
+cdef enum:  # rough costs in cycles, which only ever decide how a result is reached
+    WALK_STEP = 3
+    WALK_COLUMN = 3
+    WALK_ROW = 150
+    PLAN_START = 20_000
+    PLAN_SPLIT = 120
+    BLOCK_SPLIT = 7
+    BLOCK_TREE = 100
+    BLOCK_COLUMN = 100
+    BLOCKS_START = 4_000
+    WORTH_THREADS = 60_000
+
+cdef enum:
+    STAGED_LEAVES = 1 << 23  # found at once, unless that makes fewer than STAGED_TREES trees
+    STAGED_TREES = 16
+
+cdef object empty = np.empty, contiguous = np.ascontiguousarray, ndarray = np.ndarray
+cdef object float64 = np.dtype(np.float64)
+cdef int max_threads = MAX_THREADS
+cdef dict KINDS = {
+    np.dtype(name): kind
+    for name, kind in dict(
+        f4=FLOAT32, f8=FLOAT64, i1=INT8, i2=INT16, i4=INT32, i8=INT64,
+        u1=UINT8, u2=UINT16, u4=UINT32, u8=UINT64, bool=UINT8,
+    ).items()
+}
+
+
+cdef bint well_formed(const Rows* rows, int64_t n_entries) noexcept nogil:
+    """Whether each sparse row's entries exist, and have rising columns of the matrix."""
+    cdef int64_t row, entry, first, end
+    cdef int falls = 0
+    for row in range(rows.values.n_rows):
+        first, end = rows.row_start[row], rows.row_start[row + 1]
+        if not 0 <= first <= end <= n_entries:
+            return False
+        if first < end and (
+            rows.columns[first] < 0 or rows.columns[end - 1] >= rows.values.n_columns
+        ):
+            return False
+        for entry in range(first + 1, end):
+            falls |= rows.columns[entry] <= rows.columns[entry - 1]
+    return not falls
+
+
+cdef object read_sparse(matrix, Rows* rows):
+    row_start = contiguous(matrix.row_start, np.int64)
+    columns = contiguous(matrix.columns, np.int32)
+    values = contiguous(matrix.values, np.float32 if matrix.values.dtype == "f4" else float64)
+    rows.values.n_rows, rows.values.n_columns = matrix.shape
+    rows.values.data, rows.kind = address(values), KINDS[values.dtype]
+    rows.row_start, rows.columns = <int64_t*>address(row_start), <int32_t*>address(columns)
+    if row_start.size != rows.values.n_rows + 1 or not well_formed(
+        rows, min(columns.size, values.size)
+    ):
+        raise ValueError("The sparse rows do not fit their shape, or their columns are not sorted.")
+    return row_start, columns, values
+
+
+cdef object read_rows(matrix, Rows* rows):
+    """Returns what the caller must hold while it uses `rows`."""
+    if not isinstance(matrix, ndarray):
+        return read_sparse(matrix, rows)
+    kind = KINDS.get(matrix.dtype)
+    if kind is None:
+        raise TypeError(f"Cannot predict from a matrix of {matrix.dtype}.")
+    rows.values, rows.kind, rows.row_start = strided(matrix), kind, NULL
+    return matrix
+
+
+@cython.final
 cdef class Predictor:
+    """Safe to use from many threads. The forest's nodes must be valid and must not change."""
+
     cdef object forest
+    cdef tuple arrays  # what `trees` points into
+    cdef Trees trees
+    cdef const double* base_score
+    cdef int64_t n_outputs
+    cdef double steps_per_row
+    cdef Walker walker
+    cdef bint can_plan
+    cdef double forgone  # the cycles that plans would have saved so far
+    cdef readonly list plans  # None until they pay
 
-    def __init__(self, forest):
-        self.forest = forest
+    def __cinit__(self, forest):
+        nodes, start = contiguous(forest.nodes), contiguous(forest.tree_start, np.int64)
+        values, base = contiguous(forest.values, float64), contiguous(forest.base_score, float64)
+        set_words = contiguous(forest.set_words, np.uint32)
+        self.forest, self.arrays = forest, (nodes, start, values, base, set_words)
+        cdef Strided leaves = strided(values)
+        self.n_outputs, self.base_score = base.size, <double*>address(base)
+        if (nodes.itemsize != sizeof(Node) or leaves.n_rows != nodes.size or start.size == 0
+                or self.n_outputs == 0 or leaves.n_columns not in (1, self.n_outputs)
+                or (start.size - 1) * leaves.n_columns % self.n_outputs):
+            raise ValueError("The forest's arrays do not fit each other.")
+        self.trees = Trees(
+            nodes=<Node*>address(nodes), start=<int64_t*>address(start),
+            values=<double*>leaves.data, set_words=<uint32_t*>address(set_words),
+            has_sets=set_words.size > 0, n_trees=start.size - 1, n_features=forest.n_features,
+            leaf_width=leaves.n_columns, per_round=self.n_outputs // leaves.n_columns,
+        )
+        self.measure_trees(nodes.size)
 
-    def add_scores(self, matrix, scores, n_threads):
-        forest = self.forest
-        width = forest.leaf_width
-        for tree, leaves in enumerate(self.leaves(matrix, n_threads).T):
-            first = tree % forest.trees_per_round
-            scores[:, first:first + width] += forest.values[forest.tree_start[tree] + leaves]
+    def __reduce__(self):
+        return Predictor, (self.forest,)
 
-    def leaves(self, matrix, n_threads):
-        forest = self.forest
-        if matrix.shape[1] != forest.n_features:
-            raise ValueError("The matrix does not have the forest's columns.")
-        if not isinstance(matrix, np.ndarray):
-            dense = np.zeros(matrix.shape)
-            rows = np.repeat(np.arange(len(dense)), np.diff(matrix.row_start))
-            dense[rows, matrix.columns] = matrix.values
-            matrix = dense
-        result = np.empty((len(matrix), forest.n_trees), np.int32)
-        cdef int32_t[:, ::1] found = result
-        cdef const double[:, :] x = np.asarray(matrix, np.float64)
-        cdef const int64_t[::1] starts = forest.tree_start
-        cdef const unsigned char[::1] nodes = forest.nodes.view(np.uint8)
-        cdef const uint32_t[::1] words = forest.set_words
-        cdef const Node* root
-        cdef const Node* node
-        cdef int64_t row, tree
-        for tree in range(found.shape[1]):
-            root = <const Node*>&nodes[0] + starts[tree]
-            for row in range(found.shape[0]):
-                node = root
-                while node.feature != LEAF:
-                    node = root + node.left + 1 - goes_left(node, &words[0], x[row, node.feature])
-                found[row, tree] = node - root
-        return result
+    cdef int measure_trees(self, int64_t n_nodes) except -1:
+        cdef int64_t tree, first, end
+        self.can_plan = True
+        for tree in range(self.trees.n_trees):
+            first, end = self.trees.start[tree], self.trees.start[tree + 1]
+            if not 0 <= first < end <= n_nodes:
+                raise ValueError(f"Tree {tree} lies outside the forest's nodes.")
+            self.steps_per_row += log2(<double>(end - first + 1))
+            self.can_plan &= end - first <= MAX_TREE_NODES
+        return 0
+
+    def raw_scores(self, matrix, offset_column, int n_threads):
+        """The base score, plus the offset column unless that is None, plus the trees."""
+        cdef Job job
+        _held = self.begin(&job, matrix)
+        scores = self.start_scores(&job, offset_column)
+        self.run(&job, n_threads)
+        return scores
+
+    def staged_raw_scores(self, matrix, offset_column, int n_threads):
+        """The raw scores after each round, each in an array of its own."""
+        cdef Job job
+        _held = self.begin(&job, matrix)
+        scores = self.start_scores(&job, offset_column)
+        cdef int64_t n_rows = job.output.n_rows, per_round = self.trees.per_round, first, tree
+        cdef int64_t size = max(STAGED_LEAVES // max(n_rows, 1), <int64_t>STAGED_TREES)
+        size = (size + per_round - 1) // per_round * per_round
+        leaves = empty((min(size, self.trees.n_trees), n_rows), np.int32)
+        for first in range(0, self.trees.n_trees, size):
+            part = self.part(first, min(first + size, self.trees.n_trees))
+            part.fill_leaves(matrix, leaves.T, n_threads)
+            for tree in range(part.trees.n_trees):
+                self.add_tree(first + tree, <int32_t*>address(leaves) + tree * n_rows, &job.output)
+                if (tree + 1) % per_round == 0:
+                    yield scores.copy()
+
+    def add_scores(self, matrix, scores, int n_threads):
+        """Add the trees, without the base score, to float64 (rows, outputs) of any strides."""
+        cdef Job job
+        _held = self.begin(&job, matrix)
+        shape = (job.rows.values.n_rows, self.n_outputs)
+        if scores.shape != shape or scores.dtype != float64 or not scores.flags.writeable:
+            raise ValueError(f"The scores must be a writable float64 array of shape {shape}.")
+        job.output = strided(scores)
+        self.run(&job, n_threads)
+
+    def leaves(self, matrix, int n_threads):
+        """Each row's leaf in each tree, counted from the tree's root."""
+        leaves = empty((matrix.shape[0], self.trees.n_trees), np.int32)
+        self.fill_leaves(matrix, leaves, n_threads)
+        return leaves
+
+    cdef int fill_leaves(self, matrix, leaves, int n_threads) except -1:
+        cdef Job job
+        _held = self.begin(&job, matrix)
+        job.output, job.wants_leaves = strided(leaves), True
+        return self.run(&job, n_threads)
+
+    cdef Predictor part(self, int64_t first, int64_t end):
+        if end - first == self.trees.n_trees:
+            return self
+        return Predictor(replace(self.forest, tree_start=self.arrays[1][first:end + 1]))
+
+    cdef void add_tree(self, int64_t tree, const int32_t* leaves, const Strided* scores) noexcept:
+        cdef int64_t row, k, width = self.trees.leaf_width, n_outputs = self.n_outputs
+        cdef const double* values = self.trees.values + self.trees.start[tree] * width
+        cdef double* sums = <double*>cell(scores, 0, tree % self.trees.per_round)
+        with nogil:
+            if width == 1:
+                for row in range(scores.n_rows):
+                    sums[row * n_outputs] += values[leaves[row]]
+            else:
+                for row in range(scores.n_rows):
+                    for k in range(width):
+                        sums[row * width + k] += values[leaves[row] * width + k]
+
+    cdef object begin(self, Job* job, matrix):
+        """Returns what the caller must hold while it uses `job`."""
+        job.trees, job.wants_leaves = &self.trees, False
+        held = read_rows(matrix, &job.rows)
+        if job.rows.values.n_columns != self.trees.n_features:
+            raise ValueError(
+                f"The matrix has {job.rows.values.n_columns} columns, "
+                f"but the forest was fitted on {self.trees.n_features}."
+            )
+        return held
+
+    cdef object start_scores(self, Job* job, offset_column):
+        cdef int64_t row, k, n_rows = job.rows.values.n_rows, n_outputs = self.n_outputs
+        cdef int64_t column = 0 if offset_column is None else offset_column
+        cdef double offset
+        scores = empty((n_rows, n_outputs))
+        job.output = strided(scores)
+        cdef double* sums = <double*>job.output.data
+        if offset_column is None:
+            for k in range(min(n_rows, 1) * n_outputs):
+                sums[k] = self.base_score[k]
+            repeat_first_row(sums, n_outputs, n_rows * n_outputs)
+            return scores
+        if not 0 <= column < self.trees.n_features:
+            raise ValueError(f"The matrix has no column {column} to take offsets from.")
+        for row in range(n_rows):
+            offset = value_at(&job.rows, row, column)
+            for k in range(n_outputs):
+                sums[row * n_outputs + k] = self.base_score[k] + offset
+        return scores
+
+    cdef double n_columns(self) noexcept:
+        """How many columns the trees test, or a bound until that is known."""
+        if self.walker is not None:
+            return self.walker.route.n_used
+        if self.plans is not None:
+            return (<Plan>self.plans[0]).layout.n_columns
+        return min(<double>self.trees.n_features, self.n_splits())
+
+    cdef double walk_cycles(self, const Rows* rows) noexcept:
+        cdef double per_row = WALK_ROW + WALK_STEP * self.steps_per_row * (1 + self.trees.has_sets)
+        per_row += self.n_columns() * (WALK_COLUMN if rows.row_start == NULL else 0.5)
+        return per_row * rows.values.n_rows
+
+    cdef double block_cycles(self, const Rows* rows) noexcept:
+        cdef double n_columns = self.n_columns(), n_splits = self.n_splits()
+        cdef double per_block = (
+            BLOCK_SPLIT * n_splits + BLOCK_TREE * self.trees.n_trees + BLOCK_COLUMN * n_columns
+        )
+        cdef double per_row = self.trees.n_trees + (2 * n_columns if rows.row_start == NULL else 0)
+        cdef double n_rows = rows.values.n_rows
+        return BLOCKS_START + per_block * ceil(n_rows / BLOCK_ROWS) + per_row * n_rows
+
+    cdef double n_splits(self) noexcept:
+        return (self.trees.start[self.trees.n_trees] - self.trees.start[0]) / 2.0
+
+    cdef int run(self, const Job* job, int n_threads) except -1:
+        """Plans are built once walking has cost as much extra as building them would."""
+        if job.output.n_rows == 0 or self.trees.n_trees == 0:
+            return 0
+        cdef double walking = self.walk_cycles(&job.rows)
+        cdef double saving = walking - self.block_cycles(&job.rows) if self.can_plan else 0
+        if walking < WORTH_THREADS:
+            n_threads = 1
+        n_threads = max(1, min(n_threads, max_threads))
+        if saving > 0 and self.plans is None:
+            self.forgone += saving / n_threads
+            if self.forgone > PLAN_START + PLAN_SPLIT * self.n_splits():
+                self.plans = make_plans(&self.trees)
+        if saving > 0 and self.plans is not None:
+            for plan in self.plans:
+                run_plan(job, &(<Plan>plan).layout, n_threads)
+            return 0
+        cdef Walker walker = self.walker
+        if walker is None:
+            walker = Walker()
+            walker.prepare(&self.trees)
+            self.walker = walker
+        return walker.run(job, n_threads)
+
+
+cdef void repeat_first_row(double* values, int64_t n_filled, int64_t n_values) noexcept nogil:
+    cdef int64_t n, period = n_filled
+    while n_filled < n_values:
+        n = min(period, n_values - n_filled)
+        memcpy(values + n_filled, values, n * sizeof(double))
+        n_filled += n
+        if period < 1024:
+            period = n_filled

@@ -1,0 +1,195 @@
+"""Walks one row at a time down the trees: for few rows, or for trees too large to plan.
+
+A row's values first become integer keys that sort as the values do. Each has two, as missing is
+lowest in one and highest in the other. Many trees then take a step each in turn, with no branch
+on the data, so that their cache misses overlap.
+"""
+
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from fastgbdt._core.elementary cimport bits_of_double, double_of_bits
+from fastgbdt._core.pool cimport parallel_for
+from fastgbdt._core.predict_data cimport (
+    FLOAT32, FLOAT64, Kind, Rows, Strided, address, cell, entry_value, number_at
+)
+from fastgbdt._core.tree cimport LEAF, Node
+
+import numpy as np
+
+cdef enum:
+    TREES_IN_STEP = 16
+    ROWS_PER_TASK = 4
+    IS_SET = 1 << 30  # in `Step.key`
+
+cdef struct Walk:
+    const Job* job
+    const Route* route
+    int64_t* keys  # for each thread
+    int64_t keys_per_thread
+
+
+cdef inline int64_t key_of(double x) noexcept nogil:
+    cdef int64_t bits = bits_of_double(x + 0.0)  # the sum has no negative zero
+    return bits ^ ((bits >> 63) & INT64_MAX)
+
+
+cdef inline void put_keys(int64_t* keys, double x) noexcept nogil:
+    cdef int64_t key = key_of(x), missing = -<int64_t>(x != x)
+    keys[0] = (key & ~missing) | (INT64_MIN & missing)
+    keys[1] = (key & ~missing) | (INT64_MAX & missing)
+
+
+cdef inline void read_dense(const Route* route, Strided row, Kind kind,
+                            int64_t* keys) noexcept nogil:
+    cdef const int32_t* used = route.used
+    cdef int64_t i
+    for i in range(route.n_used):
+        put_keys(keys + 2 * (i + 1), number_at(cell(&row, 0, used[i]), kind))
+
+
+cdef void read_keys(const Route* route, const Rows* rows, int64_t row,
+                    int64_t* keys) noexcept nogil:
+    """The first two keys are spare: they take the entries that no tree tests."""
+    cdef Strided values = rows.values
+    cdef int64_t entry
+    if rows.row_start != NULL:
+        memset(keys, 0, 2 * (route.n_used + 1) * sizeof(int64_t))
+        for entry in range(rows.row_start[row], rows.row_start[row + 1]):
+            put_keys(keys + 2 * route.place_of[rows.columns[entry]], entry_value(rows, entry))
+        return
+    keys[0] = 0
+    values.data = cell(&values, row, 0)
+    if rows.kind == FLOAT32:
+        read_dense(route, values, FLOAT32, keys)
+    elif rows.kind == FLOAT64:
+        read_dense(route, values, FLOAT64, keys)
+    else:
+        read_dense(route, values, rows.kind, keys)
+
+
+cdef inline uint64_t goes_right(const Step* step, const int64_t* keys,
+                                const uint32_t* set_words) noexcept nogil:
+    """For a numeric or a set split alike. The key of a code is the code's own bits."""
+    cdef int64_t key = keys[step.key & ~IS_SET]
+    cdef uint64_t is_set = step.key >> 30
+    cdef uint64_t code = <int64_t>double_of_bits(min(<uint64_t>key, bits_of_double(1e18)))
+    cdef uint64_t covered = is_set & ((code >> 5) < <uint32_t>step.limit)
+    cdef uint64_t word = set_words[((step.limit >> 32) + (code >> 5)) & -covered]
+    cdef uint64_t left = (covered & (word >> (code & 31))) | (key == INT64_MIN)
+    return (is_set | (key > step.limit)) & ~left
+
+
+cdef inline void walk_to_leaves(const Step* steps, const int64_t* keys, const Trees* trees,
+                                uint64_t* at, int64_t n_trees) noexcept nogil:
+    cdef const Step* step
+    cdef uint64_t t, before, total = 0
+    for t in range(<uint64_t>n_trees):
+        total += at[t]
+    before = total + 1
+    while total != before:  # children come after their parents, so any move raises the total
+        before, total = total, 0
+        if trees.has_sets:
+            for t in range(<uint64_t>n_trees):
+                step = steps + at[t]
+                at[t] = step.left + goes_right(step, keys, trees.set_words)
+                total += at[t]
+        else:
+            for t in range(<uint64_t>n_trees):
+                step = steps + at[t]
+                at[t] = <uint64_t>step.left + (keys[step.key] > step.limit)
+                total += at[t]
+
+
+cdef inline void record(const Job* job, const uint64_t* leaves, int64_t row, int64_t first_tree,
+                        int64_t n_trees) noexcept nogil:
+    cdef const Trees* trees = job.trees
+    cdef Strided output = job.output
+    cdef int64_t t, k, first_output, width = trees.leaf_width, per_round = trees.per_round
+    cdef const double* values = trees.values + trees.start[0] * width
+    cdef double total
+    output.data = cell(&job.output, row, 0)
+    if job.wants_leaves:
+        for t in range(n_trees):
+            (<int32_t*>cell(&output, 0, first_tree + t))[0] = (
+                leaves[t] + trees.start[0] - trees.start[first_tree + t]
+            )
+    elif width > 1 or per_round == 1:
+        for k in range(width):
+            total = (<double*>cell(&output, 0, k))[0]
+            for t in range(n_trees):
+                total += values[leaves[t] * width + k]
+            (<double*>cell(&output, 0, k))[0] = total
+    else:
+        first_output = first_tree % per_round
+        for t in range(n_trees):
+            (<double*>cell(&output, 0, first_output))[0] += values[leaves[t]]
+            first_output = first_output + 1 if first_output + 1 < per_round else 0
+
+
+cdef void walk_row(const Job* job, const Step* steps, const int64_t* keys,
+                   int64_t row) noexcept nogil:
+    cdef const Trees* trees = job.trees
+    cdef uint64_t[TREES_IN_STEP] at
+    cdef int64_t t, n, first = 0
+    while first < trees.n_trees:
+        n = min(trees.n_trees - first, <int64_t>TREES_IN_STEP)
+        for t in range(n):
+            at[t] = trees.start[first + t] - trees.start[0]
+        if n == TREES_IN_STEP:  # a constant count unrolls
+            walk_to_leaves(steps, keys, trees, at, TREES_IN_STEP)
+        else:
+            walk_to_leaves(steps, keys, trees, at, n)
+        record(job, at, row, first, n)
+        first += n
+
+
+cdef void walk_task(void* context, int64_t index, int slot) noexcept nogil:
+    cdef const Walk* walk = <Walk*>context
+    cdef int64_t* keys = walk.keys + slot * walk.keys_per_thread
+    cdef int64_t row, first = index * ROWS_PER_TASK
+    for row in range(first, min(first + ROWS_PER_TASK, walk.job.output.n_rows)):
+        read_keys(walk.route, &walk.job.rows, row, keys)
+        walk_row(walk.job, walk.route.steps, keys, row)
+
+
+cdef inline Step step_for(const Node* node, int64_t root, Route* route) noexcept:
+    cdef Step step = Step(key_of(node.threshold), 0, root + node.left)
+    if not route.place_of[node.feature]:
+        route.used[route.n_used] = node.feature
+        route.n_used += 1
+        route.place_of[node.feature] = route.n_used
+    step.key = 2 * route.place_of[node.feature] + (not node.missing_left)
+    if node.set_size:
+        step.key |= IS_SET
+        step.limit = <int64_t>node.set_start << 32 | node.set_size
+    return step
+
+
+cdef class Walker:
+    cdef int prepare(self, const Trees* trees) except -1:
+        cdef Route* route = &self.route
+        cdef const Node* nodes = trees.nodes + trees.start[0]
+        cdef int64_t tree, root, i, n_nodes = trees.start[trees.n_trees] - trees.start[0]
+        self.memory, self.places = Arena(), np.zeros(trees.n_features, np.int32)
+        route.place_of = <int32_t*>address(self.places)
+        route.steps = <Step*>self.memory.take(n_nodes, sizeof(Step))
+        route.used = <int32_t*>self.memory.take(min(n_nodes, trees.n_features), sizeof(int32_t))
+        for tree in range(trees.n_trees):
+            root = trees.start[tree] - trees.start[0]
+            for i in range(root, trees.start[tree + 1] - trees.start[0]):
+                if nodes[i].feature == LEAF:
+                    route.steps[i] = Step(INT64_MAX, 0, i)
+                else:
+                    route.steps[i] = step_for(nodes + i, root, route)
+        return 0
+
+    cdef int run(self, const Job* job, int n_threads) except -1:
+        cdef int64_t n_tasks = (job.output.n_rows + ROWS_PER_TASK - 1) // ROWS_PER_TASK
+        cdef Arena memory = Arena()
+        cdef Walk walk = Walk(job, &self.route, NULL, 2 * self.route.n_used + 16)
+        n_threads = min(n_threads, n_tasks)
+        walk.keys = <int64_t*>memory.take(n_threads * walk.keys_per_thread, sizeof(int64_t))
+        with nogil:
+            parallel_for(walk_task, &walk, n_tasks, n_threads)
+        return 0
