@@ -39,6 +39,11 @@ class Forest:
     values: NDArray[np.float64]  # (nodes, 1 or outputs), already shrunk; zero except at leaves
     set_words: NDArray[np.uint32]  # bitsets of category codes; nodes may share one
 
+    @classmethod
+    def constant(cls, n_features: int, score: NDArray[np.float64], leaf_width: int) -> "Forest":
+        nodes, values = np.empty(0, NODE), np.empty((0, leaf_width))
+        return cls(n_features, score, np.zeros(1, np.int64), nodes, values, np.empty(0, np.uint32))
+
     @property
     def n_outputs(self) -> int:
         return len(self.base_score)

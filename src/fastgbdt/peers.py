@@ -15,6 +15,7 @@ class Peers:
     """
 
     size = 1
+    rank = 0  # this machine's place in what `gather` returns
 
     def gather(self, item: T) -> list[T]:
         """Every machine's `item`, in the same order on all of them."""

@@ -1,0 +1,182 @@
+"""Bin edges from summaries, and each value's bin."""
+
+from libc.math cimport INFINITY, nextafter
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+
+from fastgbdt._core.pool cimport parallel_for
+from fastgbdt._core.table cimport Column, Feature, code_t, midpoint, read_values
+
+import numpy as np
+
+cdef enum:
+    TILE = 256
+    ROWS_A_TASK = 16 * TILE
+    COLUMNS_A_TASK = 16
+    ABREAST = 8  # searches in flight at once
+
+# A row at quantile q counts 1 + PULL / (q + REACH) times, and likewise from the top, so that bins
+# narrow towards both tails: about tenfold at the last 0.1%.
+cdef double TAIL_PULL = 0.01, TAIL_REACH = 0.0003
+
+cdef struct CutJob:
+    const int64_t* start
+    const int64_t* sizes
+    const double* values
+    const int64_t* counts
+    const double* zero_counts
+    const double* least_side
+    int64_t max_bins
+    bint isolate_zero
+    const int64_t* edge_start
+    double* edges
+    int32_t* n_bins
+    double* scratch
+    int64_t scratch_size
+
+
+cdef double bin_mass(const double* masses, int64_t n, int64_t max_bins) noexcept nogil:
+    """The mass of a bin, given that a value at least that heavy takes just one."""
+    cdef double light, mass = INFINITY
+    cdef int64_t i, n_heavy, n_before = -1
+    while True:
+        light, n_heavy = 0, 0
+        for i in range(n):
+            n_heavy += masses[i] >= mass
+            light += masses[i] if masses[i] < mass else 0
+        if n_heavy <= n_before or n_heavy >= max_bins:
+            return mass
+        mass, n_before = light / (max_bins - n_heavy), n_heavy
+
+
+cdef void choose_cuts(const double* counts, double* marks, int64_t n, double total,
+                      int64_t max_bins) noexcept nogil:
+    """Set marks[i] to 1 where a bin ends with value i, and to 0 elsewhere."""
+    cdef int64_t i, bins_left = max_bins
+    cdef double q, mass, here, below = 0, left = 0, filled = 0
+    for i in range(n):
+        q = (below + counts[i] / 2) / total
+        below += counts[i]
+        marks[i] = counts[i] * (1 + TAIL_PULL / (q + TAIL_REACH) + TAIL_PULL / (1 - q + TAIL_REACH))
+    mass = bin_mass(marks, n, max_bins)
+    for i in range(n):
+        marks[i] = min(marks[i], mass)
+        left += marks[i]
+    for i in range(n - 1):
+        here = marks[i]
+        filled += here
+        marks[i] = bins_left > 1 and (
+            here == mass or marks[i + 1] == mass or (filled + marks[i + 1] / 2) * bins_left > left
+        )
+        if marks[i]:
+            left, filled, bins_left = left - filled, 0, bins_left - 1
+
+
+cdef void cut_task(void* context, int64_t j, int slot) noexcept nogil:
+    cdef CutJob* job = <CutJob*>context
+    cdef double* values = job.scratch + 3 * slot * job.scratch_size
+    cdef double* counts = values + job.scratch_size
+    cdef double* marks = counts + job.scratch_size
+    cdef double* edges = job.edges + job.edge_start[j]
+    cdef double zeros = job.zero_counts[j], total = zeros, below = 0
+    cdef int64_t i, n = 0, n_edges = 0, end = job.start[j] + job.sizes[j]
+    for i in range(job.start[j], end + 1):
+        if zeros > 0 and (i == end or job.values[i] > 0):
+            values[n], counts[n], zeros = 0, zeros, 0
+            n += 1
+        if i < end:
+            values[n], counts[n] = job.values[i], job.counts[i]
+            total += counts[n]
+            n += 1
+    if n > job.max_bins:
+        choose_cuts(counts, marks, n, total, job.max_bins)
+    for i in range(n - 1):
+        below += counts[i]
+        if job.isolate_zero and (values[i] == 0 or values[i + 1] == 0):
+            edges[n_edges] = 0 if values[i] == 0 else nextafter(0, -1)
+            n_edges += 1
+        elif (n <= job.max_bins or marks[i]) and min(below, total - below) >= job.least_side[j]:
+            edges[n_edges] = midpoint(values[i], values[i + 1])
+            n_edges += 1
+    edges[n_edges] = INFINITY
+    job.n_bins[j] = n_edges + 1
+
+
+def cut(summary, const double[::1] zero_counts, const double[::1] least_side, int64_t max_bins,
+        bint isolate_zero, int n_threads):
+    """Each column's number of bins, and all the bins' upper edges, column after column.
+
+    An edge with a count under `least_side` on one side is left out. `isolate_zero` adds up
+    to two edges, tight around zero.
+    """
+    cdef const int64_t[::1] start = summary[0], sizes = summary[1], counts = summary[3]
+    cdef const double[::1] values = summary[2]
+    room = np.minimum(summary[1] + 1, max_bins + 2)
+    cdef int64_t[::1] edge_start = room.cumsum() - room
+    cdef double[::1] edges = np.full(room.sum(), np.nan)
+    cdef int32_t[::1] n_bins = np.empty(len(room), np.int32)
+    cdef int64_t scratch_size = summary[1].max() + 1
+    cdef double[::1] scratch = np.empty(3 * n_threads * scratch_size)
+    cdef CutJob job = CutJob(&start[0], &sizes[0], &values[0], &counts[0], &zero_counts[0],
+                             &least_side[0], max_bins, isolate_zero, &edge_start[0], &edges[0],
+                             &n_bins[0], &scratch[0], scratch_size)
+    with nogil:
+        parallel_for(cut_task, &job, sizes.shape[0], n_threads)
+    return n_bins.base, edges.base[~np.isnan(edges.base)]
+
+
+cdef struct BinJob:
+    const Column* columns
+    const Feature* features
+    const double* edges
+    int64_t n_features, n_row_runs
+
+
+cdef inline void find_bins(const double* values, int64_t n, const double* edges, int64_t n_edges,
+                           code_t* bins) noexcept nogil:
+    """Branch-free binary searches. May read `values` up to the next multiple of ABREAST."""
+    cdef int64_t[ABREAST] low
+    cdef int64_t k, span, half, start = 0
+    while start < n:
+        for k in range(ABREAST):
+            low[k] = 0
+        span = n_edges
+        while span > 1:
+            half = span // 2
+            for k in range(ABREAST):
+                low[k] += half & -<int64_t>(edges[low[k] + half - 1] < values[start + k])
+            span -= half
+        for k in range(min(<int64_t>ABREAST, n - start)):
+            bins[start + k] = <code_t>(low[k] + n_edges * (values[start + k] != values[start + k]))
+        start += ABREAST
+
+
+cdef void bin_task(void* context, int64_t index, int slot) noexcept nogil:
+    cdef BinJob* job = <BinJob*>context
+    cdef int64_t j, n, tile, start, first = index // job.n_row_runs * COLUMNS_A_TASK
+    cdef const Feature* feature
+    cdef const double* edges
+    cdef double[TILE] values
+    for j in range(TILE):
+        values[j] = 0
+    for tile in range(ROWS_A_TASK // TILE):
+        start = index % job.n_row_runs * ROWS_A_TASK + tile * TILE
+        for j in range(first, min(first + COLUMNS_A_TASK, job.n_features)):
+            feature, n = &job.features[j], min(<int64_t>TILE, job.columns[j].size - start)
+            if n <= 0:
+                continue
+            read_values(&job.columns[j], start, n, values)
+            edges = job.edges + feature.cell_start
+            if feature.code_size == 1:
+                find_bins(values, n, edges, feature.n_ordered, <uint8_t*>feature.codes + start)
+            else:
+                find_bins(values, n, edges, feature.n_ordered, <uint16_t*>feature.codes + start)
+
+
+def assign_bins(columns, const Feature[::1] features, const double[::1] edges, int n_threads):
+    """Write the bin of each stored value to its feature's `codes`."""
+    cdef const Column[::1] view = columns
+    cdef BinJob job = BinJob(&view[0], &features[0], &edges[0], features.shape[0],
+                             columns["size"].max() // ROWS_A_TASK + 1)
+    cdef int64_t n_tasks = ((job.n_features - 1) // COLUMNS_A_TASK + 1) * job.n_row_runs
+    with nogil:
+        parallel_for(bin_task, &job, n_tasks, n_threads)

@@ -1,0 +1,237 @@
+"""One step of growth: histograms and split search for a batch of nodes, spread over threads."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from fastgbdt._core.growing cimport Cut, Scratch, lanes_in, threads_for
+from fastgbdt._core.hashing cimport mix
+from fastgbdt._core.histogram cimport accumulate, add_raw, cumulate, subtract
+from fastgbdt._core.machine cimport round_up
+from fastgbdt._core.memory cimport reserve, sum_integers
+from fastgbdt._core.pool cimport parallel_for
+from fastgbdt._core.refine cimport beats
+from fastgbdt._core.search cimport search_feature, settle_split
+from fastgbdt._core.table cimport Feature, Group
+
+cdef enum:
+    LEAST_PIECE_ROWS = 2048  # fewer do not repay adding up the pieces
+
+cdef struct Piece:  # a run of shards of one pair and group, summed on its own
+    int pair, group, first_shard, end_shard
+
+cdef struct Step:
+    Growth* growth
+    const Pair* pairs
+    int n_pairs
+    bint builds, searches
+    Cut* cuts              # (groups, pairs, 2)
+    Cut* best              # (pairs, 2)
+    int32_t* first_piece   # (groups, pairs), and the end
+    Piece* pieces
+    int64_t* raws          # each piece's
+    int64_t raw_size
+
+
+cdef inline int lanes_for(const Growth* growth, const Pair* pair) noexcept nogil:
+    return lanes_in(&growth.layout, pair.derived if pair.derived else pair.built)
+
+
+cdef inline Bud* searched(const Step* step, int64_t position) noexcept nogil:
+    """The bud at a position of (pairs, 2), if it is to be searched."""
+    cdef Bud* bud = step.pairs[position // 2].derived if position % 2 else (
+        step.pairs[position // 2].built
+    )
+    return bud if bud and can_split(step.growth, bud) else NULL
+
+
+cdef void allow_features(const Growth* growth, const Bud* bud, uint8_t* allowed) noexcept nogil:
+    """Apply interaction constraints, then draw among what is left (Floyd's method)."""
+    cdef int64_t n_words = growth.rules.n_interaction_words, n = growth.table.n_features
+    cdef int32_t* candidates = growth.scratch[0].members
+    cdef uint64_t shared, seed = mix(growth.seed, bud.path)
+    cdef int64_t j, word, pick, n_candidates = 0
+    for j in range(n):
+        shared = n_words == 0
+        for word in range(n_words):
+            shared |= growth.rules.interactions[j * n_words + word] & bud.interactions[word]
+        candidates[n_candidates], allowed[j] = j, False
+        n_candidates += shared != 0
+    for j in range(max(n_candidates - growth.rules.features_a_split, 0), n_candidates):
+        pick = ((mix(seed, j) >> 32) * (j + 1)) >> 32
+        allowed[candidates[j if allowed[candidates[pick]] else pick]] = True
+
+
+cdef void piece_task(void* context, int64_t index, int slot) noexcept nogil:
+    cdef Step* step = <Step*>context
+    cdef Piece piece = step.pieces[index]
+    cdef const Pair* pair = &step.pairs[piece.pair]
+    accumulate(step.growth, &step.growth.table.groups[piece.group], pair.built,
+               lanes_for(step.growth, pair), piece.first_shard, piece.end_shard,
+               step.raws + index * step.raw_size)
+
+
+cdef int64_t* raw_cells(Step* step, int64_t index, Scratch* scratch) noexcept nogil:
+    cdef const Growth* growth = step.growth
+    cdef const Group* group = &growth.table.groups[index // step.n_pairs]
+    cdef const Pair* pair = &step.pairs[index % step.n_pairs]
+    cdef int64_t piece, first = step.first_piece[index], end = step.first_piece[index + 1]
+    if first == end:
+        accumulate(growth, group, pair.built, lanes_for(growth, pair), 0, growth.n_shards,
+                   scratch.raw)
+        return scratch.raw
+    for piece in range(first + 1, end):
+        add_raw(growth, group, lanes_for(growth, pair), step.raws + piece * step.raw_size,
+                step.raws + first * step.raw_size)
+    return step.raws + first * step.raw_size
+
+
+cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
+    """Each feature is summed, subtracted and searched in turn, while its cells are in cache."""
+    cdef Step* step = <Step*>context
+    cdef const Growth* growth = step.growth
+    cdef const Group* group = &growth.table.groups[index // step.n_pairs]
+    cdef const Pair* pair = &step.pairs[index % step.n_pairs]
+    cdef Scratch* scratch = &growth.scratch[slot]
+    cdef int64_t* raw = raw_cells(step, index, scratch) if step.builds else NULL
+    cdef int i, j, side, n_lanes = lanes_for(growth, pair)
+    cdef const Bud* buds[2]
+    cdef Cut[2] cuts
+    for side in range(2):
+        buds[side] = searched(step, 2 * (index % step.n_pairs) + side) if step.searches else NULL
+        cuts[side] = step.best[2 * (index % step.n_pairs) + side]
+    for i in range(group.n_features):
+        j = (<const int32_t*>group.features)[i]
+        if raw:
+            cumulate(growth, &growth.table.features[j], pair.built, n_lanes, raw)
+        if pair.derived and step.searches:
+            subtract(growth, &growth.table.features[j], pair.derived, pair.built)
+        for side in range(2):
+            if buds[side]:
+                search_feature(growth, buds[side], j, False, &cuts[side], scratch)
+    step.cuts[2 * index], step.cuts[2 * index + 1] = cuts[0], cuts[1]
+
+
+cdef void refine_task(void* context, int64_t index, int slot) noexcept nogil:
+    cdef Step* step = <Step*>context
+    cdef const Group* group = &step.growth.table.groups[index // (2 * step.n_pairs)]
+    cdef const Bud* bud = searched(step, index % (2 * step.n_pairs))
+    cdef Cut cut = step.best[index % (2 * step.n_pairs)]
+    cdef int i
+    for i in range(group.n_features if bud else 0):
+        search_feature(step.growth, bud, (<const int32_t*>group.features)[i], True, &cut,
+                       &step.growth.scratch[slot])
+    step.cuts[index] = cut
+
+
+cdef void settle_task(void* context, int64_t position, int slot) noexcept nogil:
+    cdef Step* step = <Step*>context
+    cdef Bud* bud = searched(step, position)
+    if bud:
+        settle_split(step.growth, bud, step.best[position], &step.growth.scratch[slot])
+
+
+cdef void keep_best(Step* step) noexcept nogil:
+    cdef int64_t i, n = 2 * step.n_pairs
+    for i in range(n * step.growth.table.n_groups):
+        if beats(step.cuts[i], step.best[i % n]):
+            step.best[i % n] = step.cuts[i]
+
+
+cdef inline double work_of(const Growth* growth, const Pair* pair, int group) noexcept nogil:
+    return pair.built.count * (growth.table.groups[group].cost + 2) * growth.layout.row_width
+
+
+cdef int64_t cut_into_pieces(Step* step, double work) noexcept nogil:
+    """Divide by rows any sum that is more than a thread's share. Returns the number of pieces."""
+    cdef const Growth* growth = step.growth
+    cdef int64_t index, piece, n, n_pieces = 0
+    cdef int pair, group
+    for index in range(growth.table.n_groups * step.n_pairs):
+        group, pair = index // step.n_pairs, index % step.n_pairs
+        n = <int64_t>(work_of(growth, &step.pairs[pair], group) * growth.n_threads / (work + 1) + 0.9)
+        n = min(n, step.pairs[pair].built.count // LEAST_PIECE_ROWS, growth.n_shards)
+        step.first_piece[index] = n_pieces
+        for piece in range(n if n > 1 else 0):
+            step.pieces[n_pieces] = Piece(pair, group, growth.n_shards * piece // n,
+                                          growth.n_shards * (piece + 1) // n)
+            n_pieces += 1
+        step.first_piece[index + 1] = n_pieces
+    return n_pieces
+
+
+cdef int sum_over_machines(Step* step, int64_t* message) except -1 nogil:
+    cdef int64_t i, size, total = 0
+    for i in range(step.n_pairs):
+        size = lanes_for(step.growth, &step.pairs[i]) * step.growth.lane_stride
+        memcpy(message + total, step.pairs[i].built.histogram, 8 * size)
+        total += size
+    sum_integers(step.growth.peers, message, total)
+    for i in range(step.n_pairs):
+        size = lanes_for(step.growth, &step.pairs[i]) * step.growth.lane_stride
+        memcpy(step.pairs[i].built.histogram, message, 8 * size)
+        message += size
+    return 0
+
+
+cdef inline void* carve(char* memory, int64_t* used, int64_t size) noexcept nogil:
+    used[0] += round_up(size, 64)
+    return memory + used[0] - round_up(size, 64)
+
+
+cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory) except -1 nogil:
+    cdef Step step
+    cdef int64_t i, used, n_features = growth.table.n_features
+    cdef int64_t n_tasks = growth.table.n_groups * n_pairs, most_pieces = 2 * growth.n_threads
+    cdef char* base = NULL
+    cdef uint8_t* allowed
+    cdef int64_t* message
+    step.growth, step.pairs, step.n_pairs = growth, pairs, n_pairs
+    step.raw_size = round_up(growth.raw_cells * (growth.layout.row_width + 1), 8)
+    for i in range(2):  # first to measure, then to place
+        used = 0
+        step.cuts = <Cut*>carve(base, &used, 2 * n_tasks * sizeof(Cut))
+        step.best = <Cut*>carve(base, &used, 2 * n_pairs * sizeof(Cut))
+        step.first_piece = <int32_t*>carve(base, &used, 4 * (n_tasks + 1))
+        step.pieces = <Piece*>carve(base, &used, most_pieces * sizeof(Piece))
+        allowed = <uint8_t*>carve(base, &used, 2 * n_pairs * n_features)
+        step.raws = <int64_t*>carve(base, &used, 8 * most_pieces * step.raw_size)
+        message = <int64_t*>carve(base, &used, 8 * (growth.peers != NULL) * n_pairs
+                                  * growth.layout.n_lanes * growth.lane_stride)
+        base = <char*>reserve(memory, used)
+        if not base:
+            growth.out_of_memory = True
+            return 0
+    cdef Bud* bud
+    cdef bint is_limited = (growth.rules.n_interaction_words > 0
+                            or growth.rules.features_a_split < n_features)
+    for i in range(2 * n_pairs):
+        bud = searched(&step, i)
+        step.best[i] = Cut(bud.baseline if bud else 0, -1, -1, False)
+        if bud != NULL and is_limited:
+            allow_features(growth, bud, allowed + i * n_features)
+            bud.allowed = allowed + i * n_features
+    return run_step(&step, message)
+
+
+cdef int run_step(Step* step, int64_t* message) except -1 nogil:
+    cdef Growth* growth = step.growth
+    cdef int64_t i, n_tasks = growth.table.n_groups * step.n_pairs
+    cdef double work = 0
+    for i in range(n_tasks):
+        work += work_of(growth, &step.pairs[i % step.n_pairs], i // step.n_pairs)
+    cdef int n_threads = threads_for(
+        growth, work + 3.0 * step.n_pairs * growth.table.n_cells * growth.layout.row_width
+    )
+    parallel_for(piece_task, step, cut_into_pieces(step, work), n_threads)
+    step.builds, step.searches = True, growth.peers == NULL
+    parallel_for(group_task, step, n_tasks, n_threads)
+    if growth.peers:
+        sum_over_machines(step, message)
+        step.builds, step.searches = False, True
+        parallel_for(group_task, step, n_tasks, n_threads)
+    keep_best(step)
+    if growth.table.slices:  # the best cut between bins, of any feature, rules out most bins
+        parallel_for(refine_task, step, 2 * n_tasks, n_threads)
+        keep_best(step)
+    return parallel_for(settle_task, step, 2 * step.n_pairs,
+                        n_threads if growth.table.slices or step.n_pairs > 4 else 1)

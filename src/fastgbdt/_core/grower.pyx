@@ -1,0 +1,177 @@
+"""The grower as the boosting loop calls it: a round's gradients in, its trees out."""
+
+from cpython.ref cimport PyObject
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
+
+from fastgbdt._core.growing cimport Growth, Inputs, Rules
+from fastgbdt._core.growth cimport Workspace, close_workspace, grow, open_workspace
+from fastgbdt._core.harvest cimport Crop, harvest
+from fastgbdt._core.hashing cimport mix
+from fastgbdt._core.pool cimport parallel_for
+from fastgbdt._core.table cimport Column, Feature, Group, Slice, Table
+from fastgbdt._core.tree cimport Node
+
+import numpy as np
+
+# A tree of more work than this is spread over threads, so that Ctrl-C need not wait for it.
+cdef double MOST_WORK_ON_ONE_THREAD = 2e8
+
+cdef struct Round:
+    Workspace* spaces
+    Crop* crops
+    Inputs inputs
+    uint64_t seed
+    int32_t* leaf_of_row
+
+
+cdef int grow_tree(Round* round, int64_t k, Workspace* space) except -1 nogil:
+    cdef Inputs* inputs = &space.growth.inputs
+    cdef int64_t n_rows = space.growth.table.n_rows
+    inputs[0], space.growth.seed = round.inputs, mix(round.seed, k)
+    inputs.residual += k * n_rows
+    inputs.split_hessian += k * inputs.split_stride
+    inputs.leaf_hessian += k * inputs.leaf_stride
+    if not space.growth.out_of_memory:
+        grow(space)
+    if not space.growth.out_of_memory:
+        harvest(space, &round.crops[k], round.leaf_of_row + k * n_rows)
+    return 0
+
+
+cdef void tree_task(void* context, int64_t k, int slot) noexcept nogil:
+    grow_tree(<Round*>context, k, &(<Round*>context).spaces[slot])
+
+
+cdef inline size_t address(array):
+    return 0 if array is None else array.ctypes.data
+
+
+cdef class Grower:
+    """Grows `n_trees` trees a round, each for `n_outputs` of the residuals' rows.
+
+    It reads `residual`, `curvature` and `weight` anew each round, so fill them in place.
+    """
+
+    cdef Table table
+    cdef Rules rules
+    cdef Round round
+    cdef int n_spaces, n_trees, n_outputs
+    cdef object kept_alive
+    cdef readonly object leaf_of_row
+
+    def __init__(self, dataset, rules, residual, curvature, weight, bint newton, int n_trees,
+                 peers, int n_threads):
+        cdef int64_t n_rows = dataset.n_rows
+        self.n_trees, self.n_outputs = n_trees, len(residual) // n_trees
+        self.leaf_of_row = np.empty((n_trees, n_rows), np.int32)
+        self.kept_alive = dataset, rules, residual, curvature, weight, peers
+        self.table = Table(
+            n_rows, len(dataset.edges), len(dataset.features), len(dataset.groups),
+            <Column*>address(dataset.columns), <Feature*>address(dataset.features),
+            <Group*>address(dataset.groups), <double*>address(dataset.edges),
+            <Slice*>address(dataset.slices),
+        )
+        self.rules = Rules(
+            rules.max_depth, rules.max_leaves, rules.min_rows, rules.min_gain, rules.ccp_alpha,
+            rules.l1, rules.l2, rules.features_a_split, <uint64_t*>address(rules.interactions),
+            rules.interactions.shape[1], dataset.features["sign"].any(),
+        )
+        leaf_hessian = weight if curvature is None else curvature
+        cdef int64_t stride = 0 if curvature is None else n_rows
+        self.round.inputs = Inputs(
+            <double*>address(residual), <double*>address(leaf_hessian if newton else weight),
+            <double*>address(leaf_hessian), <double*>address(weight), NULL, stride * newton, stride,
+        )
+        self.round.leaf_of_row = <int32_t*>address(self.leaf_of_row)
+        self.open_spaces(peers, n_threads, n_rows if weight is None else weight.sum())
+
+    cdef open_spaces(self, peers, int n_threads, double weight):
+        cdef int i, n_spaces = min(n_threads, self.n_trees)
+        if peers.size > 1 or not self.suits_whole_trees(n_threads):
+            n_spaces = 1
+        self.round.spaces = <Workspace*>calloc(n_spaces, sizeof(Workspace))
+        self.round.crops = <Crop*>calloc(self.n_trees, sizeof(Crop))
+        if not self.round.spaces or not self.round.crops:
+            raise MemoryError
+        self.n_spaces = n_spaces
+        n_rows, weight = peers.sum(np.array([self.table.n_rows, weight]))
+        cdef Growth* growth
+        for i in range(n_spaces):
+            growth = &self.round.spaces[i].growth
+            growth.table, growth.rules = &self.table, &self.rules
+            growth.peers = <PyObject*>peers if peers.size > 1 else NULL
+            growth.leads, growth.n_threads = peers.rank == 0, n_threads if n_spaces == 1 else 1
+            growth.n_rows_everywhere, growth.total_weight = int(n_rows), weight
+            growth.layout.n_outputs = self.n_outputs
+            open_workspace(&self.round.spaces[i])
+
+    cdef bint suits_whole_trees(self, int n_threads):
+        """Whether to give each thread trees of its own, which spares every hand-over."""
+        cdef double row_cost = 8, n_leaves = self.table.n_rows / <double>self.rules.min_rows
+        cdef int i, n_turns = (self.n_trees + n_threads - 1) // n_threads
+        for i in range(self.table.n_groups):
+            row_cost += self.table.groups[i].cost
+        n_leaves = min(n_leaves, 2.0 ** min(self.rules.max_depth, 40),
+                       self.rules.max_leaves or n_leaves)
+        cdef double work = (4 * row_cost * self.table.n_rows + 3 * n_leaves * self.table.n_cells) * (
+            4 if self.table.slices else 1
+        )
+        cdef double busy = self.n_trees / <double>(n_turns * n_threads)
+        return work < MOST_WORK_ON_ONE_THREAD and (busy > 0.85 or work < 1e6 * n_threads * busy)
+
+    def __dealloc__(self):
+        cdef int i
+        for i in range(self.n_spaces):
+            close_workspace(&self.round.spaces[i])
+        for i in range(self.n_trees if self.round.crops else 0):
+            free(self.round.crops[i].nodes.data)
+            free(self.round.crops[i].words.data)
+            free(self.round.crops[i].sums.data)
+        free(self.round.spaces)
+        free(self.round.crops)
+
+    def grow(self, const uint8_t[::1] in_sample, uint64_t seed):
+        """The round's tree starts, nodes (as bytes), set words and leaf sums (nodes, outputs, 2).
+
+        Also writes `leaf_of_row`: each row's node, or its complement outside the sample.
+        """
+        cdef int k
+        self.round.inputs.in_sample = NULL
+        if in_sample is not None:
+            self.round.inputs.in_sample = &in_sample[0]
+        self.round.seed = seed
+        with nogil:
+            if self.n_spaces > 1:
+                parallel_for(tree_task, &self.round, self.n_trees, self.n_spaces)
+            else:
+                for k in range(self.n_trees):
+                    grow_tree(&self.round, k, self.round.spaces)
+        for k in range(self.n_spaces):
+            if self.round.spaces[k].growth.out_of_memory:
+                raise MemoryError("There is not enough memory to grow a tree.")
+        return self.gather_crops()
+
+    cdef tuple gather_crops(self):
+        cdef int64_t[::1] starts = np.zeros(self.n_trees + 1, np.int64)
+        cdef int64_t i, k, n_words = 0, sums_size = 16 * self.n_outputs
+        cdef Crop* crop
+        for k in range(self.n_trees):
+            starts[k + 1] = starts[k] + self.round.crops[k].n_nodes
+            n_words += self.round.crops[k].n_words
+        cdef uint8_t[::1] node_bytes = np.empty(starts[self.n_trees] * sizeof(Node), np.uint8)
+        cdef uint32_t[::1] words = np.empty(n_words, np.uint32)
+        cdef double[:, :, ::1] sums = np.empty((starts[self.n_trees], self.n_outputs, 2))
+        cdef Node* nodes = <Node*>&node_bytes[0]
+        n_words = 0
+        for k in range(self.n_trees):
+            crop = &self.round.crops[k]
+            memcpy(nodes + starts[k], crop.nodes.data, crop.n_nodes * sizeof(Node))
+            memcpy(&sums[starts[k], 0, 0], crop.sums.data, crop.n_nodes * sums_size)
+            if crop.n_words:
+                memcpy(&words[n_words], crop.words.data, 4 * crop.n_words)
+                for i in range(starts[k], starts[k + 1]):
+                    nodes[i].set_start += n_words * (nodes[i].set_size > 0)
+                n_words += crop.n_words
+        return starts.base, node_bytes.base, words.base, sums.base

@@ -1,0 +1,202 @@
+"""From the buds of a grown tree to its nodes, its rows' leaves and its leaves' sums."""
+
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memset
+
+from fastgbdt._core.growing cimport Bud, Growth, shard_start, threads_for
+from fastgbdt._core.machine cimport round_up
+from fastgbdt._core.memory cimport reserve, sum_doubles, sum_integers
+from fastgbdt._core.partition cimport write_leaves
+from fastgbdt._core.pool cimport parallel_for
+from fastgbdt._core.table cimport Feature
+from fastgbdt._core.tree cimport LEAF, Node
+
+# Leaf sums are integers too, so as not to depend on order, but with more bits than a float64.
+cdef double ROOM = 2.0 ** 62
+
+cdef struct Job:
+    const Growth* growth
+    Bud** holders      # the buds that hold rows in the end
+    int64_t n_holders
+    int32_t* leaf_of_row
+    int64_t n_nodes
+    int64_t* sums      # for each thread: (outputs + 1, nodes + 1, 2); the last output is weight
+    int64_t sums_size
+
+
+cdef inline double units(double mass) noexcept nogil:
+    return ROOM / mass if mass > 1e-280 else 0
+
+
+cdef int sample_weight(const Growth* growth, const Bud* root, double* total) except -1 nogil:
+    cdef int64_t row
+    total[0] = root.count
+    if growth.inputs.weight:
+        total[0] = 0
+        for row in range(growth.table.n_rows):
+            if not growth.inputs.in_sample or growth.inputs.in_sample[row]:
+                total[0] += growth.inputs.weight[row]
+        sum_doubles(growth.peers, total, 1)
+    return 0
+
+
+cdef int weigh_subtrees(Workspace* space) except -1 nogil:
+    """Cost-complexity pruning: a subtree stays if it gains more than its leaves cost."""
+    cdef const Growth* growth = &space.growth
+    cdef Bud** buds = <Bud**>space.buds.data
+    cdef double cost = 0
+    cdef int64_t i
+    cdef Bud* bud
+    if growth.rules.ccp_alpha:
+        sample_weight(growth, buds[0], &cost)
+        cost *= growth.rules.ccp_alpha / growth.gain_unit
+    for i in range(space.n_buds - 1, -1, -1):
+        bud = buds[i]
+        bud.benefit = 0
+        if bud.kept:
+            bud.benefit = max(bud.split.gain + bud.left.benefit + bud.right.benefit - cost, 0)
+    return 0
+
+
+cdef bint write_set(const Feature* feature, const Bud* bud, Node* node, Crop* crop) noexcept nogil:
+    cdef const uint8_t* bins = <const uint8_t*>feature.level_bins
+    cdef int64_t level, size = (feature.n_levels + 31) // 32
+    cdef uint32_t* words = <uint32_t*>reserve(&crop.words, 4 * (crop.n_words + size))
+    cdef uint32_t right
+    if not words:
+        return False
+    words += crop.n_words
+    memset(words, 0, 4 * size)
+    for level in range(feature.n_levels):
+        right = bud.split.right_bins[bins[level]] if feature.categorical else (
+            bins[level] > bud.split.bin
+        )
+        if bins[level] == feature.n_ordered:
+            right = not node.missing_left
+        words[level >> 5] |= (1 - right) << (level & 31)
+    node.set_start, node.set_size, node.ordering = crop.n_words, size, feature.ordering
+    crop.n_words += size
+    return True
+
+
+cdef bint write_nodes(const Growth* growth, Bud* root, Crop* crop, Job* job,
+                      Bud** queue) noexcept nogil:
+    """Number the nodes breadth first, and list the buds that hold rows."""
+    cdef Node* nodes = <Node*>crop.nodes.data
+    cdef const Feature* feature
+    cdef int64_t i = 0, n_queued = 1
+    cdef Bud* bud
+    queue[0], root.node, crop.n_nodes, crop.n_words, job.n_holders = root, 0, 1, 0, 0
+    nodes[0] = Node(0, 0, 0, root.count, LEAF, 0, 0, 0, 0, 0)
+    while i < n_queued:
+        bud, i = queue[i], i + 1
+        if not bud.kept or not bud.partitioned:
+            job.holders[job.n_holders] = bud
+            job.n_holders += 1
+        if not bud.kept:
+            continue
+        if bud.partitioned:
+            queue[n_queued], queue[n_queued + 1] = bud.left, bud.right
+            n_queued += 2
+        if not bud.benefit:
+            bud.left.node = bud.right.node = bud.node
+            bud.left.benefit = bud.right.benefit = 0
+            continue
+        feature = &growth.table.features[bud.split.feature]
+        bud.left.node, bud.right.node = crop.n_nodes, crop.n_nodes + 1
+        crop.n_nodes += 2
+        nodes[bud.node] = Node(bud.split.threshold, bud.split.gain * growth.gain_unit, 0, bud.count,
+                               feature.column, bud.left.node, 0, 0, bud.split.missing_left, 0)
+        nodes[bud.left.node] = Node(0, 0, 0, bud.left.count, LEAF, 0, 0, 0, 0, 0)
+        nodes[bud.right.node] = Node(0, 0, 0, bud.right.count, LEAF, 0, 0, 0, 0, 0)
+        if feature.level_bins and not write_set(feature, bud, &nodes[bud.node], crop):
+            return False
+    return True
+
+
+cdef inline void add_by_leaf(const int32_t* leaves, int64_t start, int64_t end, const double* g,
+                             double g_units, const double* h, double h_units,
+                             int64_t* sums) noexcept nogil:
+    """Rows outside the sample are added to the spare pair of sums before the first."""
+    cdef int64_t row, leaf
+    for row in range(start, end):
+        leaf = max(leaves[row], -1)
+        sums[2 * leaf] += <int64_t>(g[row] * g_units)
+        if h:
+            sums[2 * leaf + 1] += <int64_t>(h[row] * h_units)
+
+
+cdef void shard_task(void* context, int64_t shard, int slot) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef const Growth* growth = job.growth
+    cdef int64_t i, k, segment = shard, n_outputs = growth.layout.n_outputs
+    cdef int64_t start = shard_start(growth, shard), end = shard_start(growth, shard + 1)
+    cdef int64_t* sums = job.sums + slot * job.sums_size + 2
+    cdef const double* g
+    while segment < growth.n_segments:
+        for i in range(job.n_holders):
+            write_leaves(growth, job.holders[i], segment, job.leaf_of_row)
+        segment += growth.n_shards
+    for k in range(n_outputs):
+        g = growth.inputs.residual + k * growth.table.n_rows
+        if growth.inputs.leaf_hessian:
+            add_by_leaf(job.leaf_of_row, start, end, g, units(growth.masses[k].abs_g),
+                        growth.inputs.leaf_hessian + k * growth.inputs.leaf_stride,
+                        units(growth.masses[k].h), sums)
+        else:
+            add_by_leaf(job.leaf_of_row, start, end, g, units(growth.masses[k].abs_g), NULL, 0,
+                        sums)
+        sums += 2 * (job.n_nodes + 1)
+    if growth.inputs.weight:
+        add_by_leaf(job.leaf_of_row, start, end, growth.inputs.weight, units(growth.total_weight),
+                    NULL, 0, sums)
+
+
+cdef void write_sums(const Growth* growth, const int64_t* totals, Crop* crop) noexcept nogil:
+    cdef Node* nodes = <Node*>crop.nodes.data
+    cdef double* sums = <double*>crop.sums.data
+    cdef int64_t i, k, n_outputs = growth.layout.n_outputs, stride = 2 * (crop.n_nodes + 1)
+    cdef const int64_t* leaf
+    for i in range(crop.n_nodes - 1, -1, -1):
+        leaf = totals + 2 * (i + 1)
+        if nodes[i].feature != LEAF:
+            nodes[i].weight = nodes[nodes[i].left].weight + nodes[nodes[i].left + 1].weight
+        elif growth.inputs.weight:  # a leaf too light to register still has some weight
+            nodes[i].weight = max(leaf[n_outputs * stride], 1) / ROOM * growth.total_weight
+        else:
+            nodes[i].weight = nodes[i].count
+        for k in range(n_outputs):
+            sums[2 * (i * n_outputs + k)] = leaf[k * stride] / ROOM * growth.masses[k].abs_g
+            sums[2 * (i * n_outputs + k) + 1] = (
+                leaf[k * stride + 1] / ROOM * growth.masses[k].h if growth.inputs.leaf_hessian
+                else nodes[i].count
+            )
+
+
+cdef int harvest(Workspace* space, Crop* crop, int32_t* leaf_of_row) except -1 nogil:
+    cdef Growth* growth = &space.growth
+    cdef int64_t i, slot, n_buds = space.n_buds, n_outputs = growth.layout.n_outputs
+    cdef int n_threads = min(threads_for(growth, 4 * growth.table.n_rows), growth.n_shards)
+    cdef Job job
+    job.growth, job.leaf_of_row = growth, leaf_of_row
+    job.sums = <int64_t*>reserve(
+        &space.step, 8 * (n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8) + 2 * n_buds)
+    )
+    growth.out_of_memory = not (job.sums and reserve(&crop.nodes, n_buds * sizeof(Node))
+                                and reserve(&crop.sums, 16 * n_buds * n_outputs))
+    if growth.out_of_memory:
+        return 0
+    weigh_subtrees(space)
+    job.holders = <Bud**>(job.sums + n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8))
+    if not write_nodes(growth, (<Bud**>space.buds.data)[0], crop, &job, job.holders + n_buds):
+        growth.out_of_memory = True
+        return 0
+    job.n_nodes, job.sums_size = crop.n_nodes, round_up(2 * (n_outputs + 1) * (crop.n_nodes + 1), 8)
+    memset(job.sums, 0, 8 * n_threads * job.sums_size)
+    parallel_for(shard_task, &job, growth.n_shards, n_threads)
+    for slot in range(1, n_threads):
+        for i in range(job.sums_size):
+            job.sums[i] += job.sums[slot * job.sums_size + i]
+    sum_integers(growth.peers, job.sums, job.sums_size)
+    write_sums(growth, job.sums, crop)
+    return 0

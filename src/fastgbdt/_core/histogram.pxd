@@ -1,0 +1,16 @@
+from libc.stdint cimport int64_t
+
+from fastgbdt._core.growing cimport Bud, Growth
+from fastgbdt._core.table cimport Feature, Group
+
+# Sum the bud's rows in a run of shards into a group's raw cells, as `n_lanes` lanes need.
+cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, int n_lanes,
+                     int first_shard, int end_shard, int64_t* raw) noexcept nogil
+cdef void add_raw(const Growth* growth, const Group* group, int n_lanes, const int64_t* other,
+                  int64_t* raw) noexcept nogil
+# Turn a feature's raw cells into its cells of the bud's histogram.
+cdef void cumulate(const Growth* growth, const Feature* feature, Bud* bud, int n_lanes,
+                   const int64_t* raw) noexcept nogil
+# Take the sibling's cells from the parent's, which the bud has inherited.
+cdef void subtract(const Growth* growth, const Feature* feature, Bud* bud,
+                   const Bud* sibling) noexcept nogil

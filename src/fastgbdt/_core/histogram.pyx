@@ -1,0 +1,193 @@
+"""Sums gradients by bin: the hottest loops of training."""
+
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memset
+
+from fastgbdt._core.growing cimport lanes_in
+from fastgbdt._core.machine cimport Quad, prefetch
+from fastgbdt._core.table cimport BYTE_STRIDE, code_t
+
+cdef enum:
+    AHEAD = 16  # rows between a prefetch and its use
+
+ctypedef fused lane_t:
+    int64_t
+    Quad
+
+ctypedef fused index_t:
+    uint8_t
+    uint16_t
+    uint32_t
+
+
+cdef inline void add_to_cells(lane_t* cells, int64_t stride, int64_t width, const index_t* codes,
+                              int64_t n, lane_t first, const lane_t* row) noexcept nogil:
+    """Add a row's `width` lanes to a cell of each of n columns, `stride` cells apart."""
+    cdef int64_t j, lane
+    cdef lane_t* cell
+    for j in range(n):
+        cell = cells + j * stride * width + codes[j] * width
+        cell[0] += first
+        for lane in range(1, width):
+            cell[lane] += row[lane]
+
+
+cdef inline void add_dense(lane_t* raw, int64_t stride, int64_t width, const code_t* block,
+                           int64_t n_columns, const lane_t* gradients, const int32_t* rows,
+                           int64_t n_rows) noexcept nogil:
+    cdef int64_t i, j, ahead
+    cdef const code_t* codes
+    cdef const lane_t* row
+    cdef lane_t* cells
+    cdef lane_t first
+    for i in range(n_rows):
+        ahead = rows[i + AHEAD]
+        prefetch(block + ahead * n_columns)
+        prefetch(block + ahead * n_columns + n_columns - 1)
+        prefetch(gradients + ahead * width)
+        codes, row, cells = block + rows[i] * n_columns, gradients + rows[i] * width, raw
+        first = row[0]
+        for j in range(n_columns >> 3):  # runs of constant length unroll
+            add_to_cells(cells, stride, width, codes, 8, first, row)
+            codes, cells = codes + 8, cells + 8 * stride * width
+        if n_columns & 4:
+            add_to_cells(cells, stride, width, codes, 4, first, row)
+            codes, cells = codes + 4, cells + 4 * stride * width
+        if n_columns & 2:
+            add_to_cells(cells, stride, width, codes, 2, first, row)
+            codes, cells = codes + 2, cells + 2 * stride * width
+        if n_columns & 1:
+            add_to_cells(cells, stride, width, codes, 1, first, row)
+
+
+cdef inline void add_rows(lane_t* raw, int64_t width, const Group* group, const lane_t* gradients,
+                          const int32_t* rows, int64_t n_rows) noexcept nogil:
+    cdef const int64_t* start = <const int64_t*>group.row_start
+    cdef const uint32_t* cells = <const uint32_t*>group.codes
+    cdef int64_t i, row
+    if start:
+        for i in range(n_rows):
+            prefetch(start + rows[i + AHEAD])
+            row = rows[i]
+            add_to_cells(raw, 0, width, cells + start[row], start[row + 1] - start[row],
+                         gradients[row * width], gradients + row * width)
+    elif group.code_size == 1:
+        add_dense(raw, BYTE_STRIDE, width, <const uint8_t*>group.codes, group.n_columns,
+                  gradients, rows, n_rows)
+    else:
+        add_dense(raw, group.stride, width, <const uint16_t*>group.codes, group.n_columns,
+                  gradients, rows, n_rows)
+
+
+cdef void add_any_rows(const Growth* growth, const Group* group, const int32_t* rows,
+                       int64_t n_rows, int64_t* raw) noexcept nogil:
+    cdef int width = growth.layout.row_width
+    if width == 1:
+        add_rows(raw, 1, group, <const int64_t*>growth.gradients, rows, n_rows)
+    elif width == 4:
+        add_rows(<Quad*>raw, 1, group, <const Quad*>growth.gradients, rows, n_rows)
+    elif width == 8:
+        add_rows(<Quad*>raw, 2, group, <const Quad*>growth.gradients, rows, n_rows)
+    else:
+        add_rows(<Quad*>raw, width // 4, group, <const Quad*>growth.gradients, rows, n_rows)
+
+
+cdef inline bint counts_apart(const Growth* growth, int n_lanes) noexcept nogil:
+    """Whether counts are kept after the raw cells, having outgrown the packed lanes."""
+    return not growth.layout.wide and n_lanes == growth.layout.n_lanes
+
+
+cdef void catch_up_counts(const Growth* growth, const Group* group, int64_t* raw) noexcept nogil:
+    """Right as long as no cell has gained more rows since the last call than its low bits hold."""
+    cdef int64_t j, i, width = growth.layout.row_width, mask = growth.layout.count_mask
+    cdef int64_t* counts = raw + growth.raw_cells * width
+    for j in range(group.n_columns):
+        for i in range(j * group.stride, j * group.stride + (<const int32_t*>group.column_sizes)[j]):
+            counts[i] += ((raw[i] if width == 1 else raw[i * width]) - counts[i]) & mask
+
+
+cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, int n_lanes,
+                     int first_shard, int end_shard, int64_t* raw) noexcept nogil:
+    cdef int64_t j, size, shard, start, n, width = growth.layout.row_width
+    cdef bint counting = counts_apart(growth, n_lanes)
+    cdef int64_t interval = growth.layout.count_mask
+    if not counting or group.most_rows <= interval:
+        interval = 1LL << 31
+    for j in range(group.n_columns):
+        size = (<const int32_t*>group.column_sizes)[j]
+        memset(raw + j * group.stride * width, 0, size * width * 8)
+        if counting:
+            memset(raw + growth.raw_cells * width + j * group.stride, 0, size * 8)
+    cdef int64_t room = interval
+    for shard in range(first_shard, end_shard):
+        start = bud.bounds[2 * shard]
+        while start < bud.bounds[2 * shard + 1]:
+            if not room:
+                catch_up_counts(growth, group, raw)
+                room = interval
+            n = min(room, bud.bounds[2 * shard + 1] - start)
+            add_any_rows(growth, group, growth.rows[bud.depth % 2] + start, n, raw)
+            start, room = start + n, room - n
+    if counting:
+        catch_up_counts(growth, group, raw)
+
+
+cdef void add_raw(const Growth* growth, const Group* group, int n_lanes, const int64_t* other,
+                  int64_t* raw) noexcept nogil:
+    cdef int64_t i, j, start, end, width = growth.layout.row_width
+    cdef int64_t counts = growth.raw_cells * width
+    for j in range(group.n_columns):
+        start = j * group.stride
+        end = start + (<const int32_t*>group.column_sizes)[j]
+        for i in range(start * width, end * width):
+            raw[i] += other[i]
+        if counts_apart(growth, n_lanes):
+            for i in range(counts + start, counts + end):
+                raw[i] += other[i]
+
+
+cdef inline void cumulate_lane(const Feature* feature, const int64_t* raw, int64_t width,
+                               int64_t total, int64_t* cells) noexcept nogil:
+    cdef const uint16_t* sources = <const uint16_t*>feature.sources
+    cdef int64_t i, j, running = 0, n = feature.n_bins
+    if sources:
+        for i in range(feature.n_sources):
+            running += raw[sources[2 * i] * width]
+            cells[sources[2 * i + 1]] = running
+    else:
+        for i in range(n >> 3):
+            for j in range(8):
+                running += raw[(8 * i + j) * width]
+                cells[8 * i + j] = running
+        for i in range(n & ~7, n):
+            running += raw[i * width]
+            cells[i] = running
+    for i in range(feature.default_bin, n):
+        cells[i] += total - running
+
+
+cdef void cumulate(const Growth* growth, const Feature* feature, Bud* bud, int n_lanes,
+                   const int64_t* raw) noexcept nogil:
+    cdef int64_t lane, total, width = growth.layout.row_width
+    cdef int64_t* cells
+    for lane in range(n_lanes):
+        cells = bud.histogram + lane * growth.lane_stride + feature.cell_start
+        total = bud.sums[lane] * growth.leads  # over all machines, so only one may add it
+        if lane == n_lanes - 1 and counts_apart(growth, n_lanes):
+            cumulate_lane(feature, raw + growth.raw_cells * width + feature.raw_start, 1, total,
+                          cells)
+        elif width == 1:
+            cumulate_lane(feature, raw + feature.raw_start, 1, total, cells)
+        else:
+            cumulate_lane(feature, raw + feature.raw_start * width + lane, width, total, cells)
+
+
+cdef void subtract(const Growth* growth, const Feature* feature, Bud* bud,
+                   const Bud* sibling) noexcept nogil:
+    cdef int64_t lane, i, start, n = feature.n_bins
+    cdef int64_t* cells = bud.histogram
+    cdef const int64_t* others = sibling.histogram
+    for lane in range(lanes_in(&growth.layout, bud)):
+        start = lane * growth.lane_stride + feature.cell_start
+        for i in range(start, start + n):
+            cells[i] -= others[i]

@@ -1,0 +1,18 @@
+/* What Cython cannot spell: a vector type, prefetch, bit casts and forced inlining. */
+#pragma once
+#include <stdint.h>
+
+typedef int64_t Quad __attribute__((vector_size(32), aligned(8)));
+
+#define prefetch(address) __builtin_prefetch(address)
+#define rarely(condition) __builtin_expect(condition, 0)
+#define bit_length(x) ((x) ? 64 - __builtin_clzll(x) : 0)
+#define BIT_CAST(From, To, x) (((union { From from; To to; }){.from = (x)}).to)
+#define double_bits(x) BIT_CAST(double, int64_t, x)
+#define float_bits(x) BIT_CAST(float, int32_t, x)
+#define bits_double(x) BIT_CAST(int64_t, double, x)
+#define bits_float(x) BIT_CAST(int32_t, float, x)
+
+/* Kernels pass constant flags to inline functions to get one loop for each case. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))

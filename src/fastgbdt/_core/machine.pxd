@@ -1,0 +1,24 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+cdef extern from "machine.h" nogil:
+    ctypedef double Quad  # really four int64 lanes: a stand-in that Cython tells from int64
+    void prefetch(const void*)
+    bint rarely(bint)
+    int bit_length(uint64_t)
+    int64_t double_bits(double)
+    int32_t float_bits(float)
+    double bits_double(int64_t)
+    float bits_float(int32_t)
+
+
+# AVX2 cannot convert between int64 and double, but below 2^51 adding 1.5 * 2^52 does it.
+cdef inline int64_t to_integer(double x) noexcept nogil:
+    return double_bits(x + 6755399441055744.0) - 0x4338000000000000LL
+
+
+cdef inline double to_double(int64_t x) noexcept nogil:
+    return bits_double(x + 0x4338000000000000LL) - 6755399441055744.0
+
+
+cdef inline int64_t round_up(int64_t n, int64_t step) noexcept nogil:
+    return (n + step - 1) // step * step

@@ -1,0 +1,15 @@
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
+
+cdef struct Buffer:  # grows on demand; starts zeroed
+    void* data
+    int64_t size
+
+# Aligned to a cache line; NULL on failure. Release with free().
+cdef void* allocate(int64_t size) noexcept nogil
+# Room for `size` bytes, with the contents kept; NULL on failure.
+cdef void* reserve(Buffer* buffer, int64_t size) noexcept nogil
+
+# The seam between machines: replace each number by its sum over all of them.
+cdef int sum_integers(PyObject* peers, int64_t* data, int64_t n) except -1 nogil
+cdef int sum_doubles(PyObject* peers, double* data, int64_t n) except -1 nogil

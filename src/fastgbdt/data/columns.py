@@ -1,0 +1,44 @@
+"""A matrix as the binning kernels read it: a record for each column, pointing at its values."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgbdt._core.table import COLUMN, KINDS, to_columns
+from fastgbdt.data.matrix import Matrix, SparseRows
+
+Records = NDArray[np.void]
+
+
+class Arrays:
+    """Keeps alive the arrays whose addresses kernels hold."""
+
+    def __init__(self) -> None:
+        self._by_address: dict[int, list[NDArray[Any]]] = {}
+
+    def keep(self, array: NDArray[Any]) -> int:
+        self._by_address.setdefault(array.ctypes.data, []).append(array)
+        return array.ctypes.data
+
+    def at(self, address: int) -> NDArray[Any]:
+        return self._by_address[address][-1]
+
+    def release(self, address: int) -> None:
+        self._by_address[address].pop()
+
+
+def columns_of(matrix: Matrix, arrays: Arrays) -> Records:
+    columns = np.zeros(matrix.shape[1], COLUMN)
+    if isinstance(matrix, SparseRows):
+        values = np.ascontiguousarray(matrix.values)
+        start, rows, values = to_columns(matrix.row_start, matrix.columns, values, len(columns))
+        columns["data"] = arrays.keep(values) + start[:-1] * values.itemsize
+        columns["rows"] = arrays.keep(rows) + start[:-1] * rows.itemsize
+        columns["stride"], columns["size"] = values.itemsize, np.diff(start)
+    else:
+        values = matrix
+        columns["data"] = arrays.keep(matrix) + np.arange(len(columns)) * matrix.strides[1]
+        columns["stride"], columns["size"] = matrix.strides[0], len(matrix)
+    columns["kind"] = KINDS.index(values.dtype)
+    return columns
