@@ -38,7 +38,7 @@ pictures = {
     "learning_curves": plot.learning_curves(model),
     "partial_dependence": plot.partial_dependence(model, ["age", "monthly fee"], X),
     "prediction": plot.prediction(model, X.iloc[[0]]),
-    "tree": plot.tree(model, max_depth=2),
+    "tree": plot.tree(model),
 }
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 for name, ax in pictures.items():

@@ -15,7 +15,11 @@ from fastgbdt.errors import DataError, ParameterError
 plt.switch_backend("Agg")
 SHOP = Explained(shop_model())
 ROW = {"plan": "pro", "signup": "2024-03-01", "age": 31, "member": None}
-ROWS = [ROW | {"plan": plan, "age": age} for plan in ("pro", "team", None) for age in (20, 50)]
+ROWS = [
+    ROW | {"plan": plan, "age": age, "member": age > 30}
+    for plan in ("pro", "team", None)
+    for age in (20, 50)
+]
 
 
 @pytest.fixture(autouse=True)

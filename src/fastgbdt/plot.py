@@ -222,7 +222,7 @@ def _waterfall_steps(
     shown, names = _largest(np.abs(values), max_features), model.schema.names
     cells = dense_columns(matrix, slice(0, 1), np.arange(len(values)))[:, 0]
     labels = [
-        f"{_label(names[i], 28)} = {_label(brief(model.schema.columns[i], cells[i]), 20)}"
+        f"{_label(names[i], 28)} = {_label(brief(model.schema.columns[i], cells[i]), 25)}"
         for i in shown
     ]
     rest = np.delete(values, shown)

@@ -41,7 +41,7 @@ def rounded(value: float, digits: int, sign: str = "") -> str:
 def brief(column: Column, value: float) -> str:
     """`column.format`, rounded and shortened to fit a picture."""
     if column.kind != "number":
-        return shorten(column.format(value), 32)
+        return shorten(column.format(value).removesuffix(" 00:00:00"), 32)
     return f"{value:.5g}" if abs(value) < 1e4 else column.format(round(value, 1))
 
 
