@@ -54,7 +54,7 @@ def test_a_misspelt_parameter_is_an_error():
         ("subsample", [0, 1.01]),
         ("loss", ["log_loss", None, 3]),
         ("quantile", [0, 1, [0.5, 2], []]),
-        ("monotonic_cst", [[2, 0, 0, 0], {"a": "up"}, 1, np.array(1)]),
+        ("monotonic_cst", [[2, 0, 0, 0], {"a": "up"}, 1, np.array(1), pd.Series([1, 0, 0, 0])]),
         ("interaction_cst", [[0, 1]]),
         ("n_jobs", [0, 1.5]),
         ("early_stopping", ["yes"]),

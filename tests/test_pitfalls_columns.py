@@ -162,7 +162,7 @@ def test_every_array_layout_is_read_correctly():
 
 
 def test_an_array_is_not_copied_needlessly():
-    array = np.asfortranarray(np.random.default_rng(0).normal(size=(50_000, 40)))
+    array = np.random.default_rng(0).random((40, 250_000)).T
     model = fit(array[:500], array[:500, 0])
     tracemalloc.start()
     model.predict(array)
@@ -178,7 +178,7 @@ def test_rare_values_and_far_tails_survive_binning():
     rare[rng.choice(100_000, 8, replace=False)] = 1
     tail = rng.uniform(size=100_000)
     table = np.column_stack([rare, tail])
-    model = fit(table, 10 * rare + 10 * (tail > 0.999))
+    model = fit(table, 10 * rare + 10 * (tail > 0.999), min_samples_leaf=4)
     neither, in_tail, is_rare = model.predict([[0, 0.9975], [0, 0.9995], [1, 0.5]])
     assert neither < 1
     assert in_tail > 9

@@ -136,7 +136,7 @@ def test_a_high_quantile_covers_fresh_rows():
         GBDTRegressor(loss="quantile", quantile=0.95).fit(*regression(1000, seed, noise=1.0))
         for seed in range(3)
     ]
-    assert 0.92 < np.mean([y_new <= model.predict(X_new) for model in models]) < 0.98
+    assert 0.925 < np.mean([y_new <= model.predict(X_new) for model in models]) < 0.98
 
 
 def test_quantiles_never_cross():

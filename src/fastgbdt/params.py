@@ -83,6 +83,11 @@ _QUANTILES = Domain(
     "a rising list of them",
     lambda x: _is_list(x) and len(x) > 0 and all(map(_INSIDE_UNIT.holds, x)),
 )
+_SIGNS = Domain(
+    "a list of -1, 0 or 1 for each column",
+    # A labelled series would be read by position, whatever its labels say.
+    lambda x: _is_list(x) and not hasattr(x, "keys") and all(map(_is_sign, x)),
+)
 _NOT_ZERO = Domain("an integer but 0", lambda x: _is_number(x, Integral) and x != 0)
 _COLUMN = Domain(
     "a column's name or position", lambda x: _is_number(x) or isinstance(x, str | tuple)
@@ -202,8 +207,7 @@ class Params:
         "Columns of numbers to treat as categories. Strings and categoricals always are.")
     monotonic_cst: Sequence[int] | Mapping[Any, int] | None = _param(
         None, "Columns",
-        _lists("a list of -1, 0 or 1 for each column", _is_sign)
-        | _dicts("a dict from name or position to sign", _is_sign) | _NONE,
+        _SIGNS | _dicts("a dict from name or position to sign", _is_sign) | _NONE,
         "Makes the prediction rise (1) or fall (-1) with a column.")
     interaction_cst: Sequence[Iterable[Any]] | None = _param(
         None, "Columns", _lists("a list of lists of names or positions", _is_list) | _NONE,

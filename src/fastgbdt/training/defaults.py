@@ -3,9 +3,11 @@
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
+
 from fastgbdt.losses import make_loss
 from fastgbdt.losses.base import Loss
-from fastgbdt.params import Params, is_auto
+from fastgbdt.params import MAX_COUNT, Params, is_auto
 from fastgbdt.training.conflicts import may_stop_early, stopping_settings
 from fastgbdt.training.problem import Problem
 from fastgbdt.training.settings import Settings
@@ -14,6 +16,7 @@ MAX_ROUNDS = 5000
 ROUNDS_WITHOUT_STOPPING = 100
 MIN_ROWS_TO_HOLD_OUT = 100  # fewer say too little about when to stop
 MIN_QUERIES_TO_HOLD_OUT = 20
+ROWS_PAST_A_QUANTILE = 5
 
 
 def choose(params: Params, problem: Problem, loss: Loss, rounds_done: int) -> Params:
@@ -23,7 +26,7 @@ def choose(params: Params, problem: Problem, loss: Loss, rounds_done: int) -> Pa
         "learning_rate": 0.1,
         "split_method": "hist",
         "split_criterion": "newton",
-        "min_samples_leaf": min(max(n_rows // 10, 1), 20),
+        "min_samples_leaf": min(max(n_rows // 10, 1), _rows_for_a_leaf(params)),
         "l2_regularization": 0.0,
         "max_delta_step": loss.default_max_delta_step,
         "subsample": 1.0,
@@ -35,6 +38,14 @@ def choose(params: Params, problem: Problem, loss: Loss, rounds_done: int) -> Pa
     if params.split_method != "exact":
         choices["max_bins"] = 255
     return replace(params, **{k: v for k, v in choices.items() if is_auto(getattr(params, k))})
+
+
+def _rows_for_a_leaf(params: Params) -> int:
+    """A far quantile of few rows falls short of the true one, so a leaf needs rows beyond it."""
+    quantile: Any = getattr(params, "quantile", "auto")
+    levels = np.atleast_1d(0.5 if is_auto(quantile) else quantile)
+    tail = min(levels.min(), 1 - levels.max())
+    return max(20, round(min(ROWS_PAST_A_QUANTILE / tail, MAX_COUNT)))
 
 
 def _tree_shape(params: Params) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def finite_numbers(array: NDArray[Any], name: str) -> NDArray[np.float64]:
         raise DataError(f"{name} must hold numbers, but its type is {array.dtype}. Convert it.")
     try:
         numbers = array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"{name} must hold numbers, with none missing: {error}.") from error
     if not np.isfinite(numbers).all():
         raise DataError(
@@ -130,6 +130,8 @@ def check_classes(classes: NDArray[Any], n_rows: int) -> None:
             f"The limit is {MAX_CLASSES} classes, and half the rows. "
             "Use GBDTRegressor, or group the labels."
         )
+    if n_rows == 0:
+        raise DataError("y has 0 samples. A fit needs rows of two classes.")
     if n_classes < 2:
         raise DataError("y has only one class among the rows of positive weight; a fit needs two.")
 
