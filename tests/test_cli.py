@@ -167,8 +167,13 @@ def test_formulas_stay_text_and_numbers_numbers(frame, run):
 def test_validation_scores_come_from_unseen_rows(frame, run):
     rng = np.random.default_rng(0)
     pd.DataFrame({"x": rng.random(400), "y": rng.integers(0, 2, 400)}).to_csv("noise.csv")
-    memorise = "--n-estimators 20 --learning-rate 1 --max-depth none --min-samples-leaf 1"
-    assert score(run(f"train noise.csv --target y -o m.fgb {memorise}"), "accuracy") < 0.7
+    memorise = "--n-estimators 5 --max-depth none --max-leaf-nodes none --min-samples-leaf 1"
+    assert (
+        score(
+            run(f"train noise.csv --target y -o m.fgb {memorise} --split-method exact"), "accuracy"
+        )
+        < 0.7
+    )
     assert score(run("evaluate m.fgb noise.csv --target y"), "accuracy") > 0.9
     assert set(run("predict m.fgb noise.csv").split("\n")[1].split(",")[-1]) <= {"0", "1"}
 
@@ -234,6 +239,7 @@ def test_doubtful_targets_are_refused(frame, fail, run):
     with open("data.csv", "a") as file:
         file.write("Total,12.5,,,no\n")
     assert "totals" in fail("train data.csv --target churn -o new.fgb")
+    assert "totals" in fail("predict m.fgb data.csv")
 
 
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from random_forests import random_matrix, random_model, reference_scores
 
+from fastgbdt import GBDTClassifier
 from fastgbdt.data.schema import Column
 from fastgbdt.errors import ExportError
 from fastgbdt.forest import LEAF
@@ -260,3 +261,28 @@ def test_onnx_refuses_a_model_past_the_size_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_trees, "MAX_BYTES", 1000)
     with pytest.raises(ExportError, match="2 GB"):
         write_onnx(random_model(0), tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("strategy", ["per_class", "vector"])
+def test_a_fitted_model_from_raw_frame_to_both_runtimes(strategy, tmp_path):
+    rng, n = np.random.default_rng(0), 4000
+    shop, size = rng.integers(600, size=n), rng.normal(size=n).round(1)
+    frame = pd.DataFrame(
+        {
+            "shop id": pd.Series(shop).astype(str).where(rng.random(n) < 0.95),
+            "zone": pd.Categorical(shop % 7 * 10),
+            "size": np.where(rng.random(n) < 0.1, np.nan, size),
+            "new": size > 1,
+            "day": pd.to_datetime(rng.integers(19000, 20000, n), unit="D"),
+        }
+    )
+    y = np.array(["a", "b", "c"])[(shop + (size > 0) + (frame["day"] > "2023-06-01")) % 3]
+    model = GBDTClassifier(n_estimators=20, multi_strategy=strategy).fit(frame[:3000], y[:3000])
+    wanted = model.predict_proba(frame)
+
+    frame["day"] = (frame["day"] - pd.Timestamp(0)).dt.total_seconds()
+    booster = booster_of(model.model_, tmp_path)
+    np.testing.assert_allclose(booster.predict(frame.astype({"shop id": "category"})), wanted)
+    feed = {name: frame[name].to_numpy(float) for name in frame.columns[1:]}
+    feed["shop id"] = frame["shop id"].fillna("").to_numpy(object)
+    np.testing.assert_allclose(session_of(model.model_, tmp_path).run(None, feed)[1], wanted)

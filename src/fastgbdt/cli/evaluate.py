@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fastgbdt.cli import cells
 from fastgbdt.cli.arguments import given_parameters
 from fastgbdt.cli.columns import LABELS
 from fastgbdt.cli.features import KnownColumn, open_features
@@ -83,15 +82,6 @@ def _complete(source: Source, position: int, column: Any) -> Any:
     return column.to_numpy(zero_copy_only=False)
 
 
-def check_last_row(source: Source, raw: dict[int, Any]) -> None:
-    """A spreadsheet's row of totals would pass for one more case, with an enormous target."""
-    first = raw[min(raw)]
-    if source.separator and cells.any_match(first[-1:], r"(?i)^\s*(grand )?(totals?|sum):?\s*$"):
-        label = first[-1].as_py()
-        if pc.index(first, label).as_py() == len(first) - 1:
-            raise DataError(f"{source.path} ends in a row of totals, {label!r}. Remove it.")
-
-
 def run(options: Namespace) -> None:
     model = load_model(options.model)
     n_threads = thread_count(given_parameters(options, model.task).get("n_jobs"))
@@ -111,8 +101,7 @@ def evaluate_file(model: Model, path: str, options: Namespace, n_threads: int) -
         if model.classes is not None:
             target = KnownColumn(Column("target", "category", tuple(map(to_level, model.classes))))
         kinds = roles.kinds(target.kind) | features.kinds
-        raw = source.read(sorted({0, *kinds}))
-        check_last_row(source, raw)
+        raw = source.read(list(kinds))
         columns = features.converter.convert(raw, kinds)
         matrix = features.encode(raw, columns)
         columns |= {i: target.match(raw[i], columns[i]) for i in roles.targets}

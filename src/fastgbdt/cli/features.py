@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fastgbdt.cli import cells
 from fastgbdt.cli.columns import TEXT, Converter
-from fastgbdt.cli.source import Source, matches, open_source
+from fastgbdt.cli.source import Source, open_source
 from fastgbdt.data.encoding import encode
 from fastgbdt.data.matrix import Matrix
 from fastgbdt.data.schema import Column, abridged
@@ -74,7 +74,7 @@ class Features:
 
 def _positions(model: Model, source: Source) -> list[int]:
     names = model.schema.names
-    absent = [name for name in names if not matches(name, source.names)]
+    absent = [name for name in names if not source.matches(name)]
     if not absent:
         return [source.find(name) for name in names]
     if not model.schema.named and len(source.names) == len(names):

@@ -8,9 +8,10 @@ import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import cached_property, reduce
 
 import duckdb
 import pyarrow as pa
@@ -24,6 +25,7 @@ from fastgbdt.errors import DataError
 BATCH_CELLS = 1 << 20
 HEADER_SEARCH_ROWS = 50
 MAX_REJECTS = 10_000
+TOTAL = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
 PARQUET_START = b"PAR1\x15"  # the magic number, and the first field of a page or of the footer
 # Left to the sniffer, these would drop rows that start with # and misread a late quote.
 DIALECT = """header = false, quote = '"', escape = '"', comment = ''"""
@@ -49,8 +51,21 @@ class Source(ABC):
             raise DataError(f"{self.path} has no rows below its header.")
         return {i: pa.chunked_array([batch[i] for batch in batches]) for i in positions}
 
+    @cached_property
+    def _positions(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        exact, loose = defaultdict(list), defaultdict(list)
+        for i, (name, spelling) in enumerate(zip(self.names, _loosely(self.names), strict=True)):
+            exact[name].append(i)
+            loose[spelling].append(i)
+        return exact, loose
+
+    def matches(self, name: str) -> list[int]:
+        """The columns of that name: as it is, or else whatever its case and spacing."""
+        exact, loose = self._positions
+        return exact.get(name) or loose.get(_loosely([name])[0], [])
+
     def find(self, name: str) -> int:
-        found = matches(name, self.names)
+        found = self.matches(name)
         if len(found) > 1:
             raise DataError(f"{self.path} has two columns named {name!r}. Rename one.")
         if not found:
@@ -59,19 +74,15 @@ class Source(ABC):
 
     def find_all(self, lists: Sequence[str]) -> list[int]:
         """Each item is a column's name, or several with commas between."""
-        split = ([text] if matches(text, self.names) else text.split(",") for text in lists)
+        split = ([text] if self.matches(text) else text.split(",") for text in lists)
         return list(dict.fromkeys(self.find(name) for names in split for name in names))
 
     def _stream(self, relation: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
         return relation.to_arrow_reader(max(1024, BATCH_CELLS // len(relation.columns)))
 
 
-def matches(name: str, names: Sequence[str]) -> list[int]:
-    """Where `name` is among `names`: as it is, or else whatever its case and spacing."""
-    if name in names:
-        return [i for i, other in enumerate(names) if other == name]
-    wanted, *others = map(str.casefold, cells.tidy(pa.array([name, *names])).to_pylist())
-    return [i for i, other in enumerate(others) if other == wanted]
+def _loosely(names: Sequence[str]) -> list[str]:
+    return [name.casefold() for name in cells.tidy(pa.array(names, pa.string())).to_pylist()]
 
 
 class ParquetSource(Source):
@@ -106,7 +117,7 @@ class CsvSource(Source):
         self._file = _literal(decoded)
         if not os.path.getsize(decoded):
             raise DataError(f"{path} is empty.")
-        wanted = {name.casefold() for name in cells.tidy(pa.array(expected)).to_pylist()}
+        wanted = set(_loosely(expected))
         seen: list[str] = []
         # Only the tolerant sniffer copes with a ragged row, and only the strict one with a title.
         for tolerant in (True, False):
@@ -141,13 +152,14 @@ class CsvSource(Source):
         )
 
     def batches(self, positions: Sequence[int]) -> Iterator[dict[int, pa.Array]]:
-        self.n_empty_rows, above = 0, self._first_row
+        self.n_empty_rows, above, latest = 0, self._first_row, None
         with self._database.cursor() as cursor:  # has its own table of rejected lines
             scan = self._scan(f"store_rejects = true, rejects_limit = {MAX_REJECTS}")
             for whole in self._stream(cursor.sql(f"FROM {scan}")):
                 batch = self._without_empty_rows(whole.slice(min(above, len(whole))))
                 above = max(0, above - len(whole))
                 if len(batch):
+                    latest = batch.column(0)
                     yield {i: batch.column(i) for i in positions}
             rejects = cursor.sql(
                 "SELECT line, error_message, trim(csv_line, E' \\t\\n') = '' AS blank "
@@ -159,6 +171,15 @@ class CsvSource(Source):
                 f"{self.path}, line {line}: the row does not fit the header's {self._width} "
                 f"fields ({cause.strip(' .')}). Mend it, or quote text that holds the separator."
             )
+        if latest is not None:
+            self._check_last_row(latest)
+
+    def _check_last_row(self, first_cells: pa.Array) -> None:
+        """A spreadsheet's row of totals would pass for one more case, with enormous values."""
+        label = first_cells[-1]
+        is_total = self._width > 1 and cells.any_match(first_cells[-1:], TOTAL)
+        if is_total and 0 < pc.index(first_cells, label).as_py() == len(first_cells) - 1:
+            raise DataError(f"{self.path} ends in a row of totals, {label.as_py()!r}. Remove it.")
 
     def _without_empty_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """In a table of one column, an empty row is a missing value."""

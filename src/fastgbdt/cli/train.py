@@ -14,7 +14,7 @@ import fastgbdt
 from fastgbdt.cli import cells
 from fastgbdt.cli.arguments import given_parameters
 from fastgbdt.cli.columns import ANY, LABELS, Converter
-from fastgbdt.cli.evaluate import Roles, check_last_row, evaluate_file, report
+from fastgbdt.cli.evaluate import Roles, evaluate_file, report
 from fastgbdt.cli.features import CONVENTIONS
 from fastgbdt.cli.output import check_output, note_empty_rows
 from fastgbdt.cli.source import Source, open_source
@@ -110,9 +110,8 @@ def read_training_table(
     if options.offset_column is not None:
         named["offset_column"] = source.names[source.find(options.offset_column)]
 
-    raw = source.read(sorted({0, *kinds}))
+    raw = source.read(list(kinds))
     note_empty_rows(source)
-    check_last_row(source, raw)
     # Text that has types around it was stored as text on purpose.
     columns = converter.convert(raw, kinds) if source.separator else raw
     if source.separator and not options.missing:
