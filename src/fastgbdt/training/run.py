@@ -32,7 +32,7 @@ class Run:
             train.targets,
             loss,
             settings_for(chosen, n_threads),
-            previous and previous.forest,
+            previous.forest if previous else None,
         )
         self._start = previous or Model(
             chosen.task,
