@@ -113,6 +113,12 @@ def test_own_losses_fit_with_or_without_second_derivatives():
     assert model.score(X, classes) > 0.75
 
 
+def test_own_newton_steps_do_not_run_away_where_the_loss_is_straight():
+    X, y, _ = table()
+    model = GBDTRegressor(loss=NewtonPseudoHuber(), n_estimators=50).fit(X, 1000 * y)
+    assert model.score(X, 1000 * y) > 0.5
+
+
 def test_the_documented_loss_runs():
     page = (Path(__file__).parents[1] / "docs" / "losses.md").read_text(encoding="utf-8")
     names = {}

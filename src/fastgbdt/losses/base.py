@@ -62,6 +62,7 @@ class Loss:
     newton_scale = 1.0
     always_newton = False  # splits use the curvature whatever the split criterion
     finished = False  # no further round may run
+    _spread: float | None = None  # of the first targets checked, which are the training rows'
 
     @property
     def name(self) -> str:
@@ -69,8 +70,8 @@ class Loss:
 
     @property
     def default_max_delta_step(self) -> float | None:
-        """A bound on leaf values under which no step overshoots; None if none is needed."""
-        return SAFE_STEPS.get(self.link)
+        """A bound on leaf values that keeps steps from running away, known after `check`."""
+        return SAFE_STEPS.get(self.link, self._spread)
 
     def curvature_unit(self, targets: Targets) -> float:
         """How H grows with the target's unit. A default L2 penalty is a multiple of this."""
@@ -85,6 +86,11 @@ class Loss:
                 "offset_column cannot take effect with more than two classes: adding one number "
                 "to every class's score changes no probability. Remove it."
             )
+        if self.link == "identity" and self.has_curvature and self._spread is None:
+            # Far from its target a robust loss is almost straight, and a Newton step has no end.
+            y = targets.y - offsets(targets)
+            variance = mean(targets, (y - mean(targets, y)[:, None]) ** 2)
+            self._spread = float(np.sqrt(variance.max())) or None
 
     def start(self, targets: Targets) -> Floats:
         """The constant per output that minimises the loss, given the offset."""
