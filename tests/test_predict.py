@@ -122,8 +122,16 @@ def test_comparisons_are_exact(pool, n_features, dtype):
 def test_codes_outside_every_set_go_right():
     model = random_model(8, **SHAPES["few levels"])
     matrix = random_matrix(model, 300, 9)
-    matrix[::2, :3] = np.random.default_rng(0).choice([-7, 31, 32, 1e6, 1e30, np.inf], (150, 3))
+    matrix[::2, :3] = np.random.default_rng(0).choice([-7, -0.5, 31, 32, 1e30, np.inf], (150, 3))
     check(model.forest, matrix)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse_rows])
+def test_a_column_with_both_sets_and_thresholds(convert):
+    model = random_model(24, **SHAPES["many levels"])
+    model.forest.nodes["set_size"][::3] = 0
+    model.forest.nodes["threshold"][::6] = np.inf
+    check(model.forest, random_matrix(model, 300, 25), convert)
 
 
 def walked(forest, matrix):

@@ -34,9 +34,9 @@ ctypedef fused number:
     uint64_t
 
 cdef enum:
-    TILE_COLUMNS = 32  # copied out of the rows together
+    TILE_COLUMNS = 16  # copied out of the rows together
     TILE_STRIDE = BLOCK_ROWS + 16  # not a power of two, which would crowd a few cache sets
-    ROWS_AHEAD = 16
+    ROWS_AHEAD = 32
 
 cdef struct Block:  # some rows, and one thread's memory for them
     const Layout* layout

@@ -1,5 +1,3 @@
-from libc.stdint cimport int64_t
-
 from fastgbdt._core.predict_data cimport Job
 from fastgbdt._core.predict_plan cimport Layout
 

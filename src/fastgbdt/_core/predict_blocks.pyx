@@ -1,7 +1,6 @@
 """Runs a plan over the rows, a block for each task."""
 
 from libc.stdint cimport int64_t, uint16_t, uint32_t
-from libc.string cimport memset
 
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.predict_answers cimport TILE_COLUMNS, TILE_STRIDE, Block, answer_questions
@@ -32,21 +31,17 @@ cdef void run_block(void* context, int64_t index, int slot) noexcept nogil:
         add_leaf_values(job, worker.block.layout, &worker.tally)
 
 
-cdef void* zeros(Arena memory, int64_t count, int64_t size) except NULL:
-    return memset(memory.take(count, size), 0, count * size)
-
-
 cdef int equip(Worker* worker, const Job* job, const Layout* layout, Arena memory) except -1:
     cdef Block* block = &worker.block
     cdef Tally* tally = &worker.tally
     worker.job, block.layout = job, layout
     block.answers = <Mask*>memory.take(layout.n_questions + SETS_PER_GROUP, sizeof(Mask))
-    block.bins = <Mask*>zeros(memory, layout.most_thresholds + 2, sizeof(Mask))
+    block.bins = <Mask*>memory.zeros(layout.most_thresholds + 2, sizeof(Mask))
     block.tile = memory.take(TILE_COLUMNS * TILE_STRIDE, sizeof(double))
     tally.answers = block.answers
     tally.reached = <Mask*>memory.take(layout.most_leaves + 8, sizeof(Mask))
     tally.leaves = <uint32_t*>memory.take(TREES_AT_ONCE * BLOCK_ROWS, sizeof(uint32_t))
-    tally.sums = <double*>zeros(memory, BLOCK_ROWS * layout.padded_width, sizeof(double))
+    tally.sums = <double*>memory.zeros(BLOCK_ROWS * layout.padded_width, sizeof(double))
     return 0
 
 

@@ -49,6 +49,7 @@ cdef inline int64_t try_scale(Grid* grid, const double* thresholds, int64_t n, d
     grid.centre = <float>centre if isfinite(<float>centre) else 0
     grid.linear_range = <float>linear_range if 1e-30 < linear_range < 1e30 else 1
     grid.lowest = scaled(grid, <float>thresholds[0])
+    # An infinite threshold shares the last cell, or it would stretch the scale.
     grid.highest = scaled(grid, <float>thresholds[n - 1 - (n > 1 and thresholds[n - 1] > 1e38)])
     grid.shift = 0
     while (<int64_t>grid.highest - grid.lowest) >> grid.shift >= CELLS_PER_THRESHOLD * n:

@@ -20,10 +20,6 @@ cdef struct Tally:  # a block's answers, and one thread's memory for using them
     double* sums
 
 
-cdef inline Mask* mask_at(const Mask* masks, uint32_t offset) noexcept nogil:
-    return <Mask*>(<char*>masks + offset)
-
-
 cdef inline void apply_splits(const PlannedTree* tree, const Mask* answers,
                               Mask* reached) noexcept nogil:
     """A row reaches a split's right side if it is past the split, or in it and goes right."""
@@ -37,8 +33,8 @@ cdef inline void apply_splits(const PlannedTree* tree, const Mask* answers,
     for i in range(8):
         fill(reached + tree.n_leaves + i, 0)
     for i in range(tree.n_leaves - 1):
-        right, result = mask_at(answers, splits[i].question), mask_at(reached, splits[i].middle)
-        inside, past = mask_at(reached, splits[i].first), mask_at(reached, splits[i].end)
+        right, result = answers + splits[i].question, reached + splits[i].middle
+        inside, past = reached + splits[i].first, reached + splits[i].end
         for p in range(PARTS):
             result.part[p] = past.part[p] | (inside.part[p] & right.part[p])
 

@@ -3,7 +3,7 @@
 # Each distinct test in the trees is a question, numbered by column. Its answer is the mask of the
 # rows that go right. A tree's leaves are numbered from left to right.
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
 from fastgbdt._core.predict_data cimport Trees
 from fastgbdt._core.predict_grid cimport Grid
@@ -34,12 +34,11 @@ cdef struct Column:  # its questions are the cuts by rising threshold, then the 
     SetGroup* groups
     Grid grid
 
-# It parts the leaves [first, end) at `middle`. Each field is its mask's offset in bytes.
-cdef struct Split:
-    uint32_t question
-    uint32_t first
-    uint32_t middle
-    uint32_t end
+cdef struct Split:  # it parts the leaves [first, end) at `middle`
+    uint16_t question
+    uint16_t first
+    uint16_t middle
+    uint16_t end
 
 cdef struct PlannedTree:
     int64_t index  # in the forest
@@ -64,6 +63,7 @@ cdef struct Layout:
 cdef class Arena:
     cdef void** latest  # each piece begins with the address of the one before
     cdef void* take(self, int64_t count, int64_t size) except NULL
+    cdef void* zeros(self, int64_t count, int64_t size) except NULL
 
 
 cdef class Plan:

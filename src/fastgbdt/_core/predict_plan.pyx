@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.predict_grid cimport CELLS_PER_THRESHOLD, fit_grid
-from fastgbdt._core.predict_masks cimport DOUBLES, Mask, trailing_zeros
+from fastgbdt._core.predict_masks cimport DOUBLES, trailing_zeros
 from fastgbdt._core.tree cimport LEAF, Node
 
 cdef struct Question:  # sorts by `column`, then by `order`
@@ -41,6 +41,9 @@ cdef class Arena:
             raise MemoryError(f"Prediction could not get {count * size} bytes.")
         piece[0], self.latest = self.latest, piece
         return <void*>((<uintptr_t>piece // 64 + 1) * 64)
+
+    cdef void* zeros(self, int64_t count, int64_t size) except NULL:
+        return memset(self.take(count, size), 0, count * size)
 
 
 cdef class Plan:
@@ -139,7 +142,7 @@ cdef class Planner:
     cdef Plan plan_from(self, int64_t first):
         """`first` counts trees by output, then by round."""
         cdef const Trees* trees = self.trees
-        cdef int64_t place, tree, n_rounds = trees.n_trees // trees.per_round
+        cdef int64_t place, tree, most_added, n_rounds = trees.n_trees // trees.per_round
         self.plan = Plan()
         self.plan.tree_memory = self.tree_memory
         self.layout = &self.plan.layout
@@ -148,9 +151,8 @@ cdef class Planner:
         memset(self.slots, 0, (self.slot_mask + 1) * sizeof(uint16_t))
         for place in range(first, trees.n_trees):
             tree = place % n_rounds * trees.per_round + place // n_rounds
-            if self.layout.n_questions + (trees.start[tree + 1] - trees.start[tree]) // 2 > (
-                MAX_QUESTIONS
-            ):
+            most_added = (trees.start[tree + 1] - trees.start[tree]) // 2
+            if self.layout.n_questions + most_added > MAX_QUESTIONS:
                 break
             self.add_tree(tree)
         self.add_columns(self.sorted_questions())
@@ -204,16 +206,15 @@ cdef class Planner:
         cdef Split* split = tree.splits
         cdef Visit* visit
         cdef const double* values
-        cdef int64_t i, k, middle, width = trees.leaf_width
+        cdef int64_t i, k, width = trees.leaf_width
         for i in range(self.visit_nodes(root, trees.start[index + 1] - trees.start[index])):
             visit = &self.visits[i]
             if visit.left:
                 split.question = self.number_of(root + visit.node)
-                middle = visit.first_leaf + self.visits[visit.left].n_leaves
-                self.visits[visit.left].first_leaf = visit.first_leaf
-                self.visits[visit.left + 1].first_leaf = middle
-                split.first, split.middle = visit.first_leaf * sizeof(Mask), middle * sizeof(Mask)
-                split.end = (visit.first_leaf + visit.n_leaves) * sizeof(Mask)
+                split.first, split.end = visit.first_leaf, visit.first_leaf + visit.n_leaves
+                split.middle = split.first + self.visits[visit.left].n_leaves
+                self.visits[visit.left].first_leaf = split.first
+                self.visits[visit.left + 1].first_leaf = split.middle
                 split += 1
                 continue
             tree.leaf_nodes[visit.first_leaf] = visit.node
@@ -242,7 +243,7 @@ cdef class Planner:
         for i in range(n):
             new_number[questions[i].number] = i
         for i in range(self.layout.n_splits):
-            splits[i].question = new_number[splits[i].question] * sizeof(Mask)
+            splits[i].question = new_number[splits[i].question]
         return questions
 
     cdef int add_columns(self, const Question* questions) except -1:

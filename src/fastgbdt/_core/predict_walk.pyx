@@ -5,8 +5,7 @@ lowest in one and highest in the other. Many trees then take a step each in turn
 on the data, so that their cache misses overlap.
 """
 
-from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 
 from fastgbdt._core.elementary cimport bits_of_double, double_of_bits
 from fastgbdt._core.pool cimport parallel_for
@@ -25,23 +24,22 @@ cdef enum:
 cdef struct Walk:
     const Job* job
     const Route* route
-    int64_t* keys  # for each thread
+    uint64_t* keys  # for each thread
     int64_t keys_per_thread
 
 
-cdef inline int64_t key_of(double x) noexcept nogil:
-    cdef int64_t bits = bits_of_double(x + 0.0)  # the sum has no negative zero
-    return bits ^ ((bits >> 63) & INT64_MAX)
+cdef inline uint64_t key_of(double x) noexcept nogil:
+    cdef uint64_t bits = bits_of_double(x + 0.0)  # the sum has no negative zero
+    return bits ^ (1ULL << 63 | -(bits >> 63))
 
 
-cdef inline void put_keys(int64_t* keys, double x) noexcept nogil:
-    cdef int64_t key = key_of(x), missing = -<int64_t>(x != x)
-    keys[0] = (key & ~missing) | (INT64_MIN & missing)
-    keys[1] = (key & ~missing) | (INT64_MAX & missing)
+cdef inline void put_keys(uint64_t* keys, double x) noexcept nogil:
+    cdef uint64_t key = key_of(x), missing = -<uint64_t>(x != x)
+    keys[0], keys[1] = key & ~missing, key | missing
 
 
 cdef inline void read_dense(const Route* route, Strided row, Kind kind,
-                            int64_t* keys) noexcept nogil:
+                            uint64_t* keys) noexcept nogil:
     cdef const int32_t* used = route.used
     cdef int64_t i
     for i in range(route.n_used):
@@ -49,12 +47,13 @@ cdef inline void read_dense(const Route* route, Strided row, Kind kind,
 
 
 cdef void read_keys(const Route* route, const Rows* rows, int64_t row,
-                    int64_t* keys) noexcept nogil:
+                    uint64_t* keys) noexcept nogil:
     """The first two keys are spare: they take the entries that no tree tests."""
     cdef Strided values = rows.values
-    cdef int64_t entry
+    cdef int64_t i, entry
     if rows.row_start != NULL:
-        memset(keys, 0, 2 * (route.n_used + 1) * sizeof(int64_t))
+        for i in range(2 * (route.n_used + 1)):
+            keys[i] = key_of(0.0)
         for entry in range(rows.row_start[row], rows.row_start[row + 1]):
             put_keys(keys + 2 * route.place_of[rows.columns[entry]], entry_value(rows, entry))
         return
@@ -68,34 +67,34 @@ cdef void read_keys(const Route* route, const Rows* rows, int64_t row,
         read_dense(route, values, rows.kind, keys)
 
 
-cdef inline uint64_t goes_right(const Step* step, const int64_t* keys,
+cdef inline uint64_t goes_right(const Step* step, const uint64_t* keys,
                                 const uint32_t* set_words) noexcept nogil:
-    """For a numeric or a set split alike. The key of a code is the code's own bits."""
-    cdef int64_t key = keys[step.key & ~IS_SET]
+    """For a numeric or a set split alike. A negative code is in no set."""
+    cdef uint64_t key = keys[step.key & ~IS_SET]
     cdef uint64_t is_set = step.key >> 30
-    cdef uint64_t code = <int64_t>double_of_bits(min(<uint64_t>key, bits_of_double(1e18)))
+    cdef uint64_t code = <int64_t>double_of_bits(min(key ^ 1ULL << 63, bits_of_double(1e18)))
     cdef uint64_t covered = is_set & ((code >> 5) < <uint32_t>step.limit)
     cdef uint64_t word = set_words[((step.limit >> 32) + (code >> 5)) & -covered]
-    cdef uint64_t left = (covered & (word >> (code & 31))) | (key == INT64_MIN)
+    cdef uint64_t left = (covered & (word >> (code & 31))) | (key == 0)
     return (is_set | (key > step.limit)) & ~left
 
 
-cdef inline void walk_to_leaves(const Step* steps, const int64_t* keys, const Trees* trees,
-                                uint64_t* at, int64_t n_trees) noexcept nogil:
+cdef inline void walk_to_leaves(const Step* steps, const uint64_t* keys, const Trees* trees,
+                                uint64_t* at, int64_t n_trees, int64_t depth) noexcept nogil:
     cdef const Step* step
-    cdef uint64_t t, before, total = 0
-    for t in range(<uint64_t>n_trees):
-        total += at[t]
-    before = total + 1
-    while total != before:  # children come after their parents, so any move raises the total
+    cdef int64_t t
+    cdef uint64_t total = 0, before = 1
+    # Children come after their parents, so the total rises until every tree is at a leaf.
+    while depth and total != before:
+        depth -= 1
         before, total = total, 0
         if trees.has_sets:
-            for t in range(<uint64_t>n_trees):
+            for t in range(n_trees):
                 step = steps + at[t]
                 at[t] = step.left + goes_right(step, keys, trees.set_words)
                 total += at[t]
         else:
-            for t in range(<uint64_t>n_trees):
+            for t in range(n_trees):
                 step = steps + at[t]
                 at[t] = <uint64_t>step.left + (keys[step.key] > step.limit)
                 total += at[t]
@@ -127,30 +126,31 @@ cdef inline void record(const Job* job, const uint64_t* leaves, int64_t row, int
             first_output = first_output + 1 if first_output + 1 < per_round else 0
 
 
-cdef void walk_row(const Job* job, const Step* steps, const int64_t* keys,
+cdef void walk_row(const Job* job, const Route* route, const uint64_t* keys,
                    int64_t row) noexcept nogil:
     cdef const Trees* trees = job.trees
     cdef uint64_t[TREES_IN_STEP] at
-    cdef int64_t t, n, first = 0
+    cdef int64_t t, n, depth, first = 0
     while first < trees.n_trees:
         n = min(trees.n_trees - first, <int64_t>TREES_IN_STEP)
         for t in range(n):
             at[t] = trees.start[first + t] - trees.start[0]
+        depth = route.depths[first // TREES_IN_STEP]
         if n == TREES_IN_STEP:  # a constant count unrolls
-            walk_to_leaves(steps, keys, trees, at, TREES_IN_STEP)
+            walk_to_leaves(route.steps, keys, trees, at, TREES_IN_STEP, depth)
         else:
-            walk_to_leaves(steps, keys, trees, at, n)
+            walk_to_leaves(route.steps, keys, trees, at, n, depth)
         record(job, at, row, first, n)
         first += n
 
 
 cdef void walk_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef const Walk* walk = <Walk*>context
-    cdef int64_t* keys = walk.keys + slot * walk.keys_per_thread
+    cdef uint64_t* keys = walk.keys + slot * walk.keys_per_thread
     cdef int64_t row, first = index * ROWS_PER_TASK
     for row in range(first, min(first + ROWS_PER_TASK, walk.job.output.n_rows)):
         read_keys(walk.route, &walk.job.rows, row, keys)
-        walk_row(walk.job, walk.route.steps, keys, row)
+        walk_row(walk.job, walk.route, keys, row)
 
 
 cdef inline Step step_for(const Node* node, int64_t root, Route* route) noexcept:
@@ -162,26 +162,41 @@ cdef inline Step step_for(const Node* node, int64_t root, Route* route) noexcept
     step.key = 2 * route.place_of[node.feature] + (not node.missing_left)
     if node.set_size:
         step.key |= IS_SET
-        step.limit = <int64_t>node.set_start << 32 | node.set_size
+        step.limit = <uint64_t>node.set_start << 32 | node.set_size
     return step
+
+
+cdef int64_t add_steps(Route* route, const Node* nodes, int64_t root, int64_t end) noexcept:
+    """Returns the tree's depth. Until a step is written, its `limit` holds its own depth."""
+    cdef Step* steps = route.steps
+    cdef uint64_t depth, deepest = 0
+    cdef int64_t i
+    for i in range(root, end):
+        depth = steps[i].limit
+        deepest = max(deepest, depth)
+        if nodes[i].feature == LEAF:
+            steps[i] = Step(UINT64_MAX, 0, i)
+        else:
+            steps[i] = step_for(nodes + i, root, route)
+            steps[steps[i].left].limit = steps[steps[i].left + 1].limit = depth + 1
+    return deepest
 
 
 cdef class Walker:
     cdef int prepare(self, const Trees* trees) except -1:
         cdef Route* route = &self.route
         cdef const Node* nodes = trees.nodes + trees.start[0]
-        cdef int64_t tree, root, i, n_nodes = trees.start[trees.n_trees] - trees.start[0]
+        cdef int64_t tree, root, end, n_nodes = trees.start[trees.n_trees] - trees.start[0]
+        cdef int64_t* deepest
         self.memory, self.places = Arena(), np.zeros(trees.n_features, np.int32)
         route.place_of = <int32_t*>address(self.places)
-        route.steps = <Step*>self.memory.take(n_nodes, sizeof(Step))
+        route.steps = <Step*>self.memory.zeros(n_nodes, sizeof(Step))
         route.used = <int32_t*>self.memory.take(min(n_nodes, trees.n_features), sizeof(int32_t))
+        route.depths = <int64_t*>self.memory.zeros(trees.n_trees, sizeof(int64_t))
         for tree in range(trees.n_trees):
-            root = trees.start[tree] - trees.start[0]
-            for i in range(root, trees.start[tree + 1] - trees.start[0]):
-                if nodes[i].feature == LEAF:
-                    route.steps[i] = Step(INT64_MAX, 0, i)
-                else:
-                    route.steps[i] = step_for(nodes + i, root, route)
+            root, end = trees.start[tree] - trees.start[0], trees.start[tree + 1] - trees.start[0]
+            deepest = &route.depths[tree // TREES_IN_STEP]
+            deepest[0] = max(deepest[0], add_steps(route, nodes, root, end))
         return 0
 
     cdef int run(self, const Job* job, int n_threads) except -1:
@@ -189,7 +204,7 @@ cdef class Walker:
         cdef Arena memory = Arena()
         cdef Walk walk = Walk(job, &self.route, NULL, 2 * self.route.n_used + 16)
         n_threads = min(n_threads, n_tasks)
-        walk.keys = <int64_t*>memory.take(n_threads * walk.keys_per_thread, sizeof(int64_t))
+        walk.keys = <uint64_t*>memory.take(n_threads * walk.keys_per_thread, sizeof(uint64_t))
         with nogil:
             parallel_for(walk_task, &walk, n_tasks, n_threads)
         return 0
