@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -42,7 +43,8 @@ def extension(name, sources, flags=()):
         sources,
         include_dirs=[str(CORE)],
         depends=[str(header) for header in CORE.glob("*.h")],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")],
+        # A wheel serves the Python that built it, and every later one.
+        define_macros=[("Py_LIMITED_API", hex(sys.hexversion & 0xFFFF0000))],
         py_limited_api=True,
         extra_compile_args=[*FLAGS, *SANITIZE, *flags],
         extra_link_args=["-pthread", *SANITIZE],
@@ -90,7 +92,7 @@ setup(
     ext_modules=list(extensions()),
     cmdclass={"build_ext": BuildKernels},
     options={
-        "bdist_wheel": {"py_limited_api": "cp311"},
+        "bdist_wheel": {"py_limited_api": f"cp3{sys.version_info.minor}"},
         "build": {"build_base": "build/checked" if CHECKED else "build"},
     },
 )

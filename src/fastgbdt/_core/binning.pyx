@@ -1,9 +1,11 @@
 """Bin edges from summaries, and each value's bin."""
 
 from libc.math cimport INFINITY, nextafter
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
+from fastgbdt._core.machine cimport keep_in_register, lane_sum
 from fastgbdt._core.pool cimport parallel_for
+from fastgbdt._core.sorting cimport key_of
 from fastgbdt._core.table cimport Column, Feature, code_t, midpoint, read_values
 
 import numpy as np
@@ -34,33 +36,32 @@ cdef struct CutJob:
     int64_t scratch_size
 
 
-cdef double bin_mass(const double* masses, int64_t n, int64_t max_bins) noexcept nogil:
-    """The mass of a bin, given that a value at least that heavy takes just one."""
-    cdef double light, mass = INFINITY
-    cdef int64_t i, n_heavy, n_before = -1
+cdef double cap_masses(double* masses, int64_t n, int64_t max_bins) noexcept nogil:
+    """Cap each value's mass at that of a bin, since it fills just one. Returns the cap."""
+    cdef double cap = lane_sum(masses, n, 0) / max_bins
+    cdef int64_t i, n_heavy, n_before = 0
     while True:
-        light, n_heavy = 0, 0
+        n_heavy = 0
         for i in range(n):
-            n_heavy += masses[i] >= mass
-            light += masses[i] if masses[i] < mass else 0
-        if n_heavy <= n_before or n_heavy >= max_bins:
-            return mass
-        mass, n_before = light / (max_bins - n_heavy), n_heavy
+            n_heavy += masses[i] >= cap
+            masses[i] = min(masses[i], cap)
+        if n_heavy == n_before or n_heavy >= max_bins:
+            return cap
+        cap = min(cap, (lane_sum(masses, n, 0) - n_heavy * cap) / (max_bins - n_heavy))
+        n_before = n_heavy
 
 
-cdef void choose_cuts(const double* counts, double* marks, int64_t n, double total,
+cdef void choose_cuts(const double* below, double* marks, int64_t n,
                       int64_t max_bins) noexcept nogil:
     """Set marks[i] to 1 where a bin ends with value i, and to 0 elsewhere."""
     cdef int64_t i, bins_left = max_bins
-    cdef double q, mass, here, below = 0, left = 0, filled = 0
+    cdef double q, here, filled = 0, half_share = 0.5 / below[n]
     for i in range(n):
-        q = (below + counts[i] / 2) / total
-        below += counts[i]
-        marks[i] = counts[i] * (1 + TAIL_PULL / (q + TAIL_REACH) + TAIL_PULL / (1 - q + TAIL_REACH))
-    mass = bin_mass(marks, n, max_bins)
-    for i in range(n):
-        marks[i] = min(marks[i], mass)
-        left += marks[i]
+        q = (below[i] + below[i + 1]) * half_share
+        marks[i] = (below[i + 1] - below[i]) * (
+            1 + TAIL_PULL / ((q + TAIL_REACH) * (1 - q + TAIL_REACH))
+        )
+    cdef double mass = cap_masses(marks, n, max_bins), left = lane_sum(marks, n, 0)
     for i in range(n - 1):
         here = marks[i]
         filled += here
@@ -74,27 +75,27 @@ cdef void choose_cuts(const double* counts, double* marks, int64_t n, double tot
 cdef void cut_task(void* context, int64_t j, int slot) noexcept nogil:
     cdef CutJob* job = <CutJob*>context
     cdef double* values = job.scratch + 3 * slot * job.scratch_size
-    cdef double* counts = values + job.scratch_size
-    cdef double* marks = counts + job.scratch_size
+    cdef double* below = values + job.scratch_size  # the count below each value, then the total
+    cdef double* marks = below + job.scratch_size
     cdef double* edges = job.edges + job.edge_start[j]
-    cdef double zeros = job.zero_counts[j], total = zeros, below = 0
+    cdef double zeros = job.zero_counts[j], total = 0
     cdef int64_t i, n = 0, n_edges = 0, end = job.start[j] + job.sizes[j]
     for i in range(job.start[j], end + 1):
         if zeros > 0 and (i == end or job.values[i] > 0):
-            values[n], counts[n], zeros = 0, zeros, 0
+            values[n], below[n], total, zeros = 0, total, total + zeros, 0
             n += 1
         if i < end:
-            values[n], counts[n] = job.values[i], job.counts[i]
-            total += counts[n]
+            values[n], below[n], total = job.values[i], total, total + job.counts[i]
             n += 1
+    below[n] = total
     if n > job.max_bins:
-        choose_cuts(counts, marks, n, total, job.max_bins)
+        choose_cuts(below, marks, n, job.max_bins)
     for i in range(n - 1):
-        below += counts[i]
         if job.isolate_zero and (values[i] == 0 or values[i + 1] == 0):
             edges[n_edges] = 0 if values[i] == 0 else nextafter(0, -1)
             n_edges += 1
-        elif (n <= job.max_bins or marks[i]) and min(below, total - below) >= job.least_side[j]:
+        elif ((n <= job.max_bins or marks[i])
+              and min(below[i + 1], total - below[i + 1]) >= job.least_side[j]):
             edges[n_edges] = midpoint(values[i], values[i + 1])
             n_edges += 1
     edges[n_edges] = INFINITY
@@ -114,7 +115,7 @@ def cut(summary, const double[::1] zero_counts, const double[::1] least_side, in
     cdef int64_t[::1] edge_start = room.cumsum() - room
     cdef double[::1] edges = np.full(room.sum(), np.nan)
     cdef int32_t[::1] n_bins = np.empty(len(room), np.int32)
-    cdef int64_t scratch_size = summary[1].max() + 1
+    cdef int64_t scratch_size = summary[1].max() + 2
     cdef double[::1] scratch = np.empty(3 * n_threads * scratch_size)
     cdef CutJob job = CutJob(&start[0], &sizes[0], &values[0], &counts[0], &zero_counts[0],
                              &least_side[0], max_bins, isolate_zero, &edge_start[0], &edges[0],
@@ -127,34 +128,41 @@ def cut(summary, const double[::1] zero_counts, const double[::1] least_side, in
 cdef struct BinJob:
     const Column* columns
     const Feature* features
-    const double* edges
+    const uint64_t* edges
     int64_t n_features, n_row_runs
 
 
-cdef inline void find_bins(const double* values, int64_t n, const double* edges, int64_t n_edges,
+cdef inline void find_bins(const double* values, int64_t n, const uint64_t* edges, int64_t n_edges,
                            code_t* bins) noexcept nogil:
-    """Branch-free binary searches. May read `values` up to the next multiple of ABREAST."""
+    """Branch-free binary searches, on integer keys because they compare sooner than doubles."""
+    cdef uint64_t[TILE] keys
     cdef int64_t[ABREAST] low
-    cdef int64_t k, span, half, start = 0
+    cdef int64_t k, span, half, higher, start = 0
+    for k in range(TILE):
+        keys[k] = key_of(values[k])
     while start < n:
         for k in range(ABREAST):
             low[k] = 0
         span = n_edges
         while span > 1:
-            half = span // 2
+            half = span >> 1
             for k in range(ABREAST):
-                low[k] += half & -<int64_t>(edges[low[k] + half - 1] < values[start + k])
+                higher = low[k] + half
+                keep_in_register(higher)
+                low[k] = higher if edges[higher - 1] < keys[start + k] else low[k]
             span -= half
-        for k in range(min(<int64_t>ABREAST, n - start)):
-            bins[start + k] = <code_t>(low[k] + n_edges * (values[start + k] != values[start + k]))
+        for k in range(ABREAST):
+            keys[start + k] = low[k]
         start += ABREAST
+    for k in range(n):
+        bins[k] = <code_t>(keys[k] if values[k] == values[k] else n_edges)
 
 
 cdef void bin_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef BinJob* job = <BinJob*>context
     cdef int64_t j, n, tile, start, first = index // job.n_row_runs * COLUMNS_A_TASK
     cdef const Feature* feature
-    cdef const double* edges
+    cdef const uint64_t* edges
     cdef double[TILE] values
     for j in range(TILE):
         values[j] = 0
@@ -175,7 +183,11 @@ cdef void bin_task(void* context, int64_t index, int slot) noexcept nogil:
 def assign_bins(columns, const Feature[::1] features, const double[::1] edges, int n_threads):
     """Write the bin of each stored value to its feature's `codes`."""
     cdef const Column[::1] view = columns
-    cdef BinJob job = BinJob(&view[0], &features[0], &edges[0], features.shape[0],
+    cdef uint64_t[::1] keys = np.empty(edges.shape[0], np.uint64)
+    cdef int64_t i
+    for i in range(edges.shape[0]):
+        keys[i] = key_of(edges[i] + 0.0)
+    cdef BinJob job = BinJob(&view[0], &features[0], &keys[0], features.shape[0],
                              columns["size"].max() // ROWS_A_TASK + 1)
     cdef int64_t n_tasks = ((job.n_features - 1) // COLUMNS_A_TASK + 1) * job.n_row_runs
     with nogil:

@@ -1,9 +1,11 @@
 """One step of growth: histograms and split search for a batch of nodes, spread over threads."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from fastgbdt._core.growing cimport Cut, Scratch, lanes_in, threads_for
+from fastgbdt._core.growing cimport (
+    Cut, Scratch, count_in_bin, lanes_in, spent_features, threads_for,
+)
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.histogram cimport accumulate, add_raw, cumulate, subtract
 from fastgbdt._core.machine cimport round_up
@@ -85,6 +87,14 @@ cdef int64_t* raw_cells(Step* step, int64_t index, Scratch* scratch) noexcept no
     return step.raws + first * step.raw_size
 
 
+cdef inline bint is_spent(const Growth* growth, const Bud* bud,
+                          const Feature* feature) noexcept nogil:
+    """Too few rows lie outside zero's bin to make a leaf, as is common in sparse tables."""
+    return bud.count - growth.rules.min_rows < count_in_bin(
+        growth, bud, bud.histogram + feature.cell_start, feature.zero_bin
+    )
+
+
 cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
     """Each feature is summed, subtracted and searched in turn, while its cells are in cache."""
     cdef Step* step = <Step*>context
@@ -94,6 +104,7 @@ cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef Scratch* scratch = &growth.scratch[slot]
     cdef int64_t* raw = raw_cells(step, index, scratch) if step.builds else NULL
     cdef int i, j, side, n_lanes = lanes_for(growth, pair)
+    cdef const Feature* feature
     cdef const Bud* buds[2]
     cdef Cut[2] cuts
     for side in range(2):
@@ -101,12 +112,19 @@ cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
         cuts[side] = step.best[2 * (index % step.n_pairs) + side]
     for i in range(group.n_features):
         j = (<const int32_t*>group.features)[i]
+        feature = &growth.table.features[j]
+        if pair.derived and spent_features(growth, pair.derived)[j]:
+            continue
         if raw:
-            cumulate(growth, &growth.table.features[j], pair.built, n_lanes, raw)
+            cumulate(growth, feature, pair.built, n_lanes, raw)
         if pair.derived and step.searches:
-            subtract(growth, &growth.table.features[j], pair.derived, pair.built)
+            subtract(growth, feature, pair.derived, pair.built)
         for side in range(2):
-            if buds[side]:
+            if not buds[side]:
+                continue
+            if is_spent(growth, buds[side], feature):
+                spent_features(growth, buds[side])[j] = True
+            else:
                 search_feature(growth, buds[side], j, False, &cuts[side], scratch)
     step.cuts[2 * index], step.cuts[2 * index + 1] = cuts[0], cuts[1]
 
@@ -116,10 +134,11 @@ cdef void refine_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef const Group* group = &step.growth.table.groups[index // (2 * step.n_pairs)]
     cdef const Bud* bud = searched(step, index % (2 * step.n_pairs))
     cdef Cut cut = step.best[index % (2 * step.n_pairs)]
-    cdef int i
+    cdef int i, j
     for i in range(group.n_features if bud else 0):
-        search_feature(step.growth, bud, (<const int32_t*>group.features)[i], True, &cut,
-                       &step.growth.scratch[slot])
+        j = (<const int32_t*>group.features)[i]
+        if not spent_features(step.growth, bud)[j]:
+            search_feature(step.growth, bud, j, True, &cut, &step.growth.scratch[slot])
     step.cuts[index] = cut
 
 
@@ -210,6 +229,12 @@ cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory
         if bud != NULL and is_limited:
             allow_features(growth, bud, allowed + i * n_features)
             bud.allowed = allowed + i * n_features
+    for i in range(n_pairs):
+        if pairs[i].derived:
+            memcpy(spent_features(growth, pairs[i].built), spent_features(growth, pairs[i].derived),
+                   n_features)
+        else:
+            memset(spent_features(growth, pairs[i].built), False, n_features)
     return run_step(&step, message)
 
 

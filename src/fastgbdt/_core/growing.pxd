@@ -179,6 +179,11 @@ cdef inline int64_t count_in_bin(const Growth* growth, const Bud* bud, const int
     return count
 
 
+cdef inline uint8_t* spent_features(const Growth* growth, const Bud* bud) noexcept nogil:
+    """Kept after the histogram: features that can split neither the bud nor any below it."""
+    return <uint8_t*>(bud.histogram + growth.layout.n_lanes * growth.lane_stride)
+
+
 cdef inline int threads_for(const Growth* growth, double work) noexcept nogil:
     return growth.n_threads if work >= LEAST_PARALLEL_WORK else 1
 

@@ -120,7 +120,8 @@ cdef int64_t* take_histogram(Workspace* space) noexcept nogil:
     cdef int64_t size = (space.n_histograms + 1) * sizeof(int64_t*)
     cdef int64_t* histogram = NULL
     if reserve(&space.histograms, size) and reserve(&space.spare, size):
-        histogram = <int64_t*>allocate(8 * space.histogram_lanes * space.growth.lane_stride)
+        histogram = <int64_t*>allocate(8 * space.histogram_lanes * space.growth.lane_stride
+                                       + space.growth.table.n_features)
     if checked(space, histogram):
         (<int64_t**>space.histograms.data)[space.n_histograms] = histogram
         space.n_histograms += 1

@@ -10,6 +10,11 @@ from fastgbdt._core.table cimport BYTE_STRIDE, code_t
 cdef enum:
     AHEAD = 16  # rows between a prefetch and its use
 
+cdef struct Rows:
+    const int32_t* listed
+    int64_t n
+    const int64_t* gradients
+
 ctypedef fused lane_t:
     int64_t
     Quad
@@ -33,63 +38,89 @@ cdef inline void add_to_cells(lane_t* cells, int64_t stride, int64_t width, cons
 
 
 cdef inline void add_dense(lane_t* raw, int64_t stride, int64_t width, const code_t* block,
-                           int64_t n_columns, const lane_t* gradients, const int32_t* rows,
-                           int64_t n_rows) noexcept nogil:
-    cdef int64_t i, j, ahead
+                           const Rows* rows, int64_t n_eights, int64_t n_more) noexcept nogil:
+    """For `8 * n_eights + n_more` columns. Runs of constant length unroll."""
+    cdef const lane_t* gradients = <const lane_t*>rows.gradients
+    cdef const int32_t* listed = rows.listed
+    cdef int64_t i, j, ahead, n_columns = 8 * n_eights + n_more
     cdef const code_t* codes
     cdef const lane_t* row
     cdef lane_t* cells
     cdef lane_t first
-    for i in range(n_rows):
-        ahead = rows[i + AHEAD]
+    for i in range(rows.n):
+        ahead = listed[i + AHEAD]
         prefetch(block + ahead * n_columns)
-        prefetch(block + ahead * n_columns + n_columns - 1)
         prefetch(gradients + ahead * width)
-        codes, row, cells = block + rows[i] * n_columns, gradients + rows[i] * width, raw
+        if n_eights:
+            prefetch(block + ahead * n_columns + n_columns - 1)
+        codes, row, cells = block + listed[i] * n_columns, gradients + listed[i] * width, raw
         first = row[0]
-        for j in range(n_columns >> 3):  # runs of constant length unroll
+        for j in range(n_eights):
             add_to_cells(cells, stride, width, codes, 8, first, row)
             codes, cells = codes + 8, cells + 8 * stride * width
-        if n_columns & 4:
-            add_to_cells(cells, stride, width, codes, 4, first, row)
-            codes, cells = codes + 4, cells + 4 * stride * width
-        if n_columns & 2:
-            add_to_cells(cells, stride, width, codes, 2, first, row)
-            codes, cells = codes + 2, cells + 2 * stride * width
-        if n_columns & 1:
-            add_to_cells(cells, stride, width, codes, 1, first, row)
+        add_to_cells(cells, stride, width, codes, n_more, first, row)
 
 
-cdef inline void add_rows(lane_t* raw, int64_t width, const Group* group, const lane_t* gradients,
-                          const int32_t* rows, int64_t n_rows) noexcept nogil:
+cdef inline void add_bytes(lane_t* raw, int64_t width, const uint8_t* block, const Rows* rows,
+                           int64_t n_eights, int n_more) noexcept nogil:
+    """A loop for each remainder: with few columns, a branch a row costs as much as its sums."""
+    if n_more == 0:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, n_eights, 0)
+    elif n_more == 1:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, n_eights, 1)
+    elif n_more == 2:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, n_eights, 2)
+    elif n_more == 3:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, n_eights, 3)
+    elif n_more == 4:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, n_eights, 4)
+    elif n_more == 5:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, n_eights, 5)
+    elif n_more == 6:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, n_eights, 6)
+    else:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, n_eights, 7)
+
+
+cdef inline void add_rows(lane_t* raw, int64_t width, bint unrolls, const Group* group,
+                          const Rows* rows) noexcept nogil:
     cdef const int64_t* start = <const int64_t*>group.row_start
     cdef const uint32_t* cells = <const uint32_t*>group.codes
-    cdef int64_t i, row
+    cdef const uint8_t* block = <const uint8_t*>group.codes
+    cdef const lane_t* gradients = <const lane_t*>rows.gradients
+    cdef int64_t i, row, n_eights = group.n_columns >> 3, n_more = group.n_columns & 7
     if start:
-        for i in range(n_rows):
-            prefetch(start + rows[i + AHEAD])
-            row = rows[i]
+        for i in range(rows.n):
+            prefetch(start + rows.listed[i + AHEAD])
+            row = rows.listed[i]
             add_to_cells(raw, 0, width, cells + start[row], start[row + 1] - start[row],
                          gradients[row * width], gradients + row * width)
-    elif group.code_size == 1:
-        add_dense(raw, BYTE_STRIDE, width, <const uint8_t*>group.codes, group.n_columns,
-                  gradients, rows, n_rows)
+    elif group.code_size == 2:
+        add_dense(raw, group.stride, width, <const uint16_t*>block, rows, n_eights, n_more)
+    elif not unrolls:
+        add_dense(raw, BYTE_STRIDE, width, block, rows, 0, group.n_columns)
+    elif n_eights == 0:
+        add_bytes(raw, width, block, rows, 0, n_more)
+    elif n_eights == 1:
+        add_bytes(raw, width, block, rows, 1, n_more)
     else:
-        add_dense(raw, group.stride, width, <const uint16_t*>group.codes, group.n_columns,
-                  gradients, rows, n_rows)
+        add_bytes(raw, width, block, rows, n_eights, n_more)
 
 
-cdef void add_any_rows(const Growth* growth, const Group* group, const int32_t* rows,
-                       int64_t n_rows, int64_t* raw) noexcept nogil:
+cdef void add_any_rows(const Growth* growth, const Group* group, const int32_t* listed, int64_t n,
+                       int64_t* raw) noexcept nogil:
+    cdef Rows rows = Rows(listed, n, growth.gradients)
     cdef int width = growth.layout.row_width
     if width == 1:
-        add_rows(raw, 1, group, <const int64_t*>growth.gradients, rows, n_rows)
+        add_rows(raw, 1, True, group, &rows)
     elif width == 4:
-        add_rows(<Quad*>raw, 1, group, <const Quad*>growth.gradients, rows, n_rows)
+        add_rows(<Quad*>raw, 1, True, group, &rows)
     elif width == 8:
-        add_rows(<Quad*>raw, 2, group, <const Quad*>growth.gradients, rows, n_rows)
+        add_rows(<Quad*>raw, 2, False, group, &rows)
+    elif width == 12:
+        add_rows(<Quad*>raw, 3, False, group, &rows)
     else:
-        add_rows(<Quad*>raw, width // 4, group, <const Quad*>growth.gradients, rows, n_rows)
+        add_rows(<Quad*>raw, width // 4, False, group, &rows)
 
 
 cdef inline bint counts_apart(const Growth* growth, int n_lanes) noexcept nogil:

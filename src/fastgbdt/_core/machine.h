@@ -1,9 +1,17 @@
-/* What Cython cannot spell: a vector type, prefetch, bit casts and forced inlining. */
+/* What Cython cannot spell: vector types, prefetch, bit casts and forced inlining. */
 #pragma once
 #include <stdint.h>
 
 typedef int64_t Quad __attribute__((vector_size(32), aligned(8)));
+typedef int32_t Eight __attribute__((vector_size(32), aligned(4)));
 
+#ifdef __clang__
+#define permute(eight, order) __builtin_shufflevector(eight, order)
+#else
+#define permute(eight, order) __builtin_shuffle(eight, order)
+#endif
+/* Stops the compiler from turning a scalar into a vector lane, or a select into a branch. */
+#define keep_in_register(x) __asm__("" : "+r"(x))
 #define prefetch(address) __builtin_prefetch(address)
 #define rarely(condition) __builtin_expect(condition, 0)
 #define bit_length(x) ((x) ? 64 - __builtin_clzll(x) : 0)

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint16_t
 
 from fastgbdt._core.growing cimport MOST_LEVEL_BINS, Split, shard_start
-from fastgbdt._core.machine cimport rarely
+from fastgbdt._core.machine cimport Eight, keep_in_register, permute, rarely
 from fastgbdt._core.table cimport Column, Feature, code_t, first_at_least, value_in_row
 
 cdef enum:
@@ -18,6 +18,22 @@ cdef struct Router:
     int32_t* out
     bint writes_leaves
     int32_t[2] leaves
+
+# For each way that eight rows can go, the first row's side in the top bit: the left rows in order
+# and then the right ones in reverse, and how many go right.
+cdef int32_t[256][8] ORDERS
+cdef uint8_t[256] N_RIGHT
+
+
+cdef void fill_orders() noexcept nogil:
+    cdef int mask, j
+    for mask in range(256):
+        for j in range(8):
+            ORDERS[mask][7 - N_RIGHT[mask] if mask >> (7 - j) & 1 else j - N_RIGHT[mask]] = j
+            N_RIGHT[mask] += mask >> (7 - j) & 1
+
+
+fill_orders()
 
 
 cdef void list_rows(Growth* growth, Bud* root, int shard) noexcept nogil:
@@ -62,13 +78,21 @@ cdef inline int64_t route_bytes(const Router* router, const uint8_t* sides, bint
     cdef const uint8_t* codes = <const uint8_t*>router.feature.codes
     cdef const int32_t* rows = router.rows
     cdef int32_t* out = router.out
-    cdef int64_t i, side, n_right = 0, n = router.n_rows
+    cdef int64_t i, j, side, mask, start = 0, n_right = 0, n = router.n_rows
     cdef int32_t row, left = router.leaves[0], step = router.leaves[1] - left
-    for i in range(n):
+    cdef Eight ordered
+    while not writes_leaves and start + 16 <= n:  # the two stores must not meet
+        mask = 0
+        for j in range(8):
+            side = sides[codes[rows[start + j]]]
+            mask = 2 * mask + (settle(router, side, rows[start + j]) if through_bin else side)
+            keep_in_register(mask)
+        ordered = permute((<const Eight*>(rows + start))[0], (<const Eight*>ORDERS[mask])[0])
+        (<Eight*>(out + start - n_right))[0] = (<Eight*>(out + n - 8 - n_right))[0] = ordered
+        start, n_right = start + 8, n_right + N_RIGHT[mask]
+    for i in range(start, n):
         row = rows[i]
-        side = sides[codes[row]]
-        if through_bin:
-            side = settle(router, side, row)
+        side = settle(router, sides[codes[row]], row) if through_bin else sides[codes[row]]
         if writes_leaves:
             out[row] = left + (step & -side)
         else:

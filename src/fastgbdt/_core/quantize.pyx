@@ -1,20 +1,19 @@
 """Rounds a tree's gradients to integers, as finely as their sums leave room for."""
 
-from libc.math cimport fabs, isfinite
-from libc.stdint cimport int32_t, uint8_t
+from libc.math cimport fabs
+from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from fastgbdt._core.growing cimport (
-    COUNT_BITS, SUM_BITS, Layout, Mass, Scale, sums_of, threads_for,
+    COUNT_BITS, SUM_BITS, Layout, Mass, Scale, threads_for,
 )
-from fastgbdt._core.machine cimport round_up, to_double, to_integer
+from fastgbdt._core.machine cimport lane_sum, round_up, to_integer
 from fastgbdt._core.memory cimport reserve, sum_doubles, sum_integers
 from fastgbdt._core.pool cimport parallel_for
 
 cdef enum:
     CHUNK = 2048  # floating-point sums run over fixed chunks, so threads do not change them
     TILE = 256
-    LANES = 8
     MOST_PACKED_ROWS = 1 << 23
 
 cdef struct Tally:  # of one output in one chunk; int64 throughout, to be summed as an array
@@ -31,24 +30,6 @@ cdef double[TILE] ONES
 cdef uint8_t[TILE] EVERY_ROW
 for place in range(TILE):
     ONES[place], EVERY_ROW[place] = 1, 1
-
-
-cdef inline double lane_sum(const double* x, int64_t n, int power) noexcept nogil:
-    """The sum of x (power 0), |x| (1) or x^2 (2), in one order on every instruction set."""
-    cdef double[LANES] lanes
-    cdef double value, total = 0
-    cdef int64_t i, j
-    for j in range(LANES):
-        lanes[j] = 0
-    for i in range(n // LANES):
-        for j in range(LANES):
-            value = x[i * LANES + j]
-            lanes[j] += value if power == 0 else fabs(value) if power == 1 else value * value
-    for i in range(n - n % LANES, n):
-        total += x[i] if power == 0 else fabs(x[i]) if power == 1 else x[i] * x[i]
-    for j in range(LANES):
-        total += lanes[j]
-    return total
 
 
 cdef void mass_task(void* context, int64_t chunk, int slot) noexcept nogil:

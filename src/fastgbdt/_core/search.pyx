@@ -35,10 +35,6 @@ cdef void search_feature(const Growth* growth, const Bud* bud, int index, bint i
     cdef int missing_left
     if (bud.allowed and not bud.allowed[index]) or (inside and not feature.sorted_rows):
         return
-    if feature.default_bin < feature.n_bins and bud.count - growth.rules.min_rows < count_in_bin(
-        growth, bud, bud.histogram + feature.cell_start, feature.default_bin
-    ):
-        return  # as most sparse features are, in most nodes
     for missing_left in range(1 + (not feature.categorical and has_missing(growth, bud, feature))):
         run, cut.missing_left = run_of(growth, bud, feature, missing_left), missing_left
         if inside:

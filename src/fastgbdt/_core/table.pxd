@@ -34,6 +34,7 @@ cdef struct Feature:
     int64_t n_codes
     int32_t code_size     # in bytes
     int32_t default_bin   # gets whatever the other bins leave of a node's sums; or n_bins
+    int64_t zero_bin
     int64_t raw_start     # in its group's raw cells
     size_t bin_of_code    # uint8, when several features share a code
     int64_t n_bundle_codes

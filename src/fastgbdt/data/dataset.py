@@ -119,9 +119,9 @@ def _place_codes(
 ) -> None:
     features["code_size"] = np.where(features["n_bins"] > 256, 2, 1)
     features["n_codes"], features["code_rows"] = columns["size"], columns["rows"]
-    if_sparse = np.add.reduceat(edges < 0, features["cell_start"], dtype=np.int32)
+    features["zero_bin"] = np.add.reduceat(edges < 0, features["cell_start"], dtype=np.int32)
     is_sparse = columns["rows"] != 0
-    features["default_bin"] = np.where(is_sparse, if_sparse, features["n_bins"])
+    features["default_bin"] = np.where(is_sparse, features["zero_bin"], features["n_bins"])
     n_bytes = np.where(is_sparse, (columns["size"] * features["code_size"] + 1) // 2 * 2, 0)
     features["codes"] = arrays.keep(np.empty(n_bytes.sum(), np.uint8)) + n_bytes.cumsum() - n_bytes
     for j in np.flatnonzero(~is_sparse):  # an array each, to be freed once it joins a bundle

@@ -1,6 +1,7 @@
 """Where each column is cut into bins. Every machine finds the same edges."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from fastgbdt.data.columns import Records
 from fastgbdt.data.targets import Targets
 from fastgbdt.peers import Peers
 
-SAMPLED_A_BIN = 128
-LEAST_SAMPLE, MOST_SAMPLE = 1 << 15, 1 << 20
+LEAST_SAMPLE, MOST_SAMPLE = 1 << 13, 1 << 15  # between them, a quarter of the rows
+LEAST_SAMPLED_A_BIN = 32
 LEAST_TALLIED = 1024  # a column with no more distinct values is counted in full
 VALUES_AT_ONCE = 1 << 21  # in the summaries of one batch of columns
 
@@ -44,9 +45,14 @@ class EdgeFinder:
         batches = [self._find(batch, priority) for batch in np.split(columns, ends) if len(batch)]
         return Edges(*map(np.concatenate, zip(*batches, strict=True)))
 
+    @cached_property
+    def _n_rows(self) -> int:
+        return self.targets.peers.sum(self.targets.n_rows)
+
     @property
     def _sample_size(self) -> int:
-        return min(max(SAMPLED_A_BIN * self.max_bins, LEAST_SAMPLE), MOST_SAMPLE)
+        usual = min(max(self._n_rows // 4, LEAST_SAMPLE), MOST_SAMPLE)
+        return max(usual, LEAST_SAMPLED_A_BIN * self.max_bins)
 
     def _find(self, columns: Records, priority: NDArray[np.uint32]) -> tuple[NDArray[Any], ...]:
         peers, limit = self.targets.peers, max(LEAST_TALLIED, self.max_bins)
@@ -61,7 +67,7 @@ class EdgeFinder:
             room = np.minimum(totals[0, is_crowded], self._sample_size * 5 // 4)
             sampled = sample(columns[is_crowded], priority, rates[is_crowded], room, self.n_threads)
             summary = _overlay(summary, is_crowded, _merge(sampled, peers))
-        n_zero = peers.sum(self.targets.n_rows) - n_nonzero - n_missing
+        n_zero = self._n_rows - n_nonzero - n_missing
         least_side = np.where(rates == 1, self.min_rows - n_missing, 0.0)
         n_bins, upper = cut(
             summary, n_zero * rates, least_side, self.max_bins, self.isolate_zero, self.n_threads

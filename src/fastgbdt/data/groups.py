@@ -3,7 +3,6 @@
 The layout changes how fast histograms are built, never what they hold.
 """
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +13,11 @@ from fastgbdt._core.packing import interleave, join, to_rows
 from fastgbdt._core.table import GROUP, RAW_CELLS_PER_BYTE
 from fastgbdt.data.columns import Arrays, Records
 
-MOST_COLUMNS = int(os.environ.get("MC", 32))  # half a cache line of codes
+MOST_COLUMNS = 32  # half a cache line of codes
 LEAST_COLUMNS = 4
 RAW_BYTES = 1 << 19  # of a group's raw cells, which should stay in a core's cache
-CACHED_ROWS = int(os.environ.get("CR", 200_000))  # with more, fetching a row costs more than adding it, so groups stay wide
+LEAST_COLUMNS_A_THREAD = 16  # narrower groups spend more on fetching rows than on adding them
+CACHED_ROWS = 200_000  # with more, that holds at any width
 ROWS_A_SHARED_CODE = 32  # fewer do not repay taking a bundle apart in every node
 OPEN_BUNDLES = 3
 LEAST_ENTRIES_A_ROW = 4  # in a sparse group, to repay its row starts
@@ -70,14 +70,15 @@ def _bundle(
                 break
         else:
             bundles.append(Bundle(bins, [feature], np.arange(n_bins)[None]))
-    return bundles
+    return sorted(bundles, key=lambda bundle: bundle.features[0])  # as cells lie in a histogram
 
 
 def _divide(n_columns: int, width: int, n_rows: int, n_threads: int) -> list[NDArray[np.intp]]:
     """Where rows stay in cache, give each thread the same number of groups."""
     n_groups = -(-n_columns // width)
     if n_rows < CACHED_ROWS:
-        n_groups = min(-(-n_groups // n_threads) * n_threads, max(n_columns // LEAST_COLUMNS, 1))
+        even = -(-n_groups // n_threads) * n_threads
+        n_groups = max(min(even, n_columns // LEAST_COLUMNS_A_THREAD), n_groups)
     return np.array_split(np.arange(n_columns), n_groups)
 
 
