@@ -43,8 +43,7 @@ def extension(name, sources, flags=()):
         sources,
         include_dirs=[str(CORE)],
         depends=[str(header) for header in CORE.glob("*.h")],
-        # A wheel serves the Python that built it, and every later one.
-        define_macros=[("Py_LIMITED_API", hex(sys.hexversion & 0xFFFF0000))],
+        define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
         extra_compile_args=[*FLAGS, *SANITIZE, *flags],
         extra_link_args=["-pthread", *SANITIZE],
@@ -92,6 +91,7 @@ setup(
     ext_modules=list(extensions()),
     cmdclass={"build_ext": BuildKernels},
     options={
+        # Newer headers omit reference counts that 3.11 needs, so a wheel serves no older Python.
         "bdist_wheel": {"py_limited_api": f"cp3{sys.version_info.minor}"},
         "build": {"build_base": "build/checked" if CHECKED else "build"},
     },
