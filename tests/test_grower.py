@@ -79,6 +79,15 @@ def test_exact_tree_equals_scikit_learns(max_leaves):
     np.testing.assert_allclose(reference_scores(forest, fresh)[:, 0], expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("shift", [-10, 0, 10])
+def test_exact_search_parts_every_pair_of_rows(shift):
+    """Deep nodes lie within one slice, where only the presorted rows show a split."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 1)) + shift, rng.normal(size=3000)
+    forest = boost(X, y, split_method="exact", learning_rate=1)
+    np.testing.assert_allclose(reference_scores(forest, X)[:, 0], y, atol=1e-11)
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("sparse", [False, True])
 def test_counts_and_leaf_values_are_true_in_large_nodes(method, sparse):

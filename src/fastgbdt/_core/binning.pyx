@@ -11,8 +11,8 @@ from fastgbdt._core.table cimport Column, Feature, code_t, midpoint, read_values
 import numpy as np
 
 cdef enum:
-    TILE = 256
-    ROWS_A_TASK = 16 * TILE
+    TILE = 128
+    ROWS_A_TASK = 32 * TILE
     COLUMNS_A_TASK = 16
     ABREAST = 8  # searches in flight at once
 

@@ -25,8 +25,9 @@ cdef struct Step:
     Growth* growth
     const Pair* pairs
     int n_pairs
+    int n_runs             # of features, which exact search refines apart
     bint builds, searches
-    Cut* cuts              # (groups, pairs, 2)
+    Cut* cuts              # (groups or runs, pairs, 2)
     Cut* best              # (pairs, 2)
     int32_t* first_piece   # (groups, pairs), and the end
     Piece* pieces
@@ -72,24 +73,35 @@ cdef void piece_task(void* context, int64_t index, int slot) noexcept nogil:
                step.raws + index * step.raw_size)
 
 
+cdef void merge_task(void* context, int64_t index, int slot) noexcept nogil:
+    """Add one stripe of cells of all of a sum's pieces to its first piece."""
+    cdef Step* step = <Step*>context
+    cdef Piece piece = step.pieces[index]
+    cdef const Group* group = &step.growth.table.groups[piece.group]
+    cdef const int32_t* bounds = step.first_piece + piece.group * step.n_pairs + piece.pair
+    cdef int64_t other, stripe = index - bounds[0], n_stripes = bounds[1] - bounds[0]
+    cdef int64_t n_cells = group.n_columns * group.stride
+    for other in range(bounds[0] + 1, bounds[1]):
+        add_raw(step.growth, n_cells * stripe // n_stripes, n_cells * (stripe + 1) // n_stripes,
+                lanes_for(step.growth, &step.pairs[piece.pair]), step.raws + other * step.raw_size,
+                step.raws + bounds[0] * step.raw_size)
+
+
 cdef int64_t* raw_cells(Step* step, int64_t index, Scratch* scratch) noexcept nogil:
     cdef const Growth* growth = step.growth
-    cdef const Group* group = &growth.table.groups[index // step.n_pairs]
     cdef const Pair* pair = &step.pairs[index % step.n_pairs]
-    cdef int64_t piece, first = step.first_piece[index], end = step.first_piece[index + 1]
-    if first == end:
-        accumulate(growth, group, pair.built, lanes_for(growth, pair), 0, growth.n_shards,
-                   scratch.raw)
-        return scratch.raw
-    for piece in range(first + 1, end):
-        add_raw(growth, group, lanes_for(growth, pair), step.raws + piece * step.raw_size,
-                step.raws + first * step.raw_size)
-    return step.raws + first * step.raw_size
+    if step.first_piece[index] < step.first_piece[index + 1]:
+        return step.raws + step.first_piece[index] * step.raw_size
+    accumulate(growth, &growth.table.groups[index // step.n_pairs], pair.built,
+               lanes_for(growth, pair), 0, growth.n_shards, scratch.raw)
+    return scratch.raw
 
 
 cdef inline bint is_spent(const Growth* growth, const Bud* bud,
                           const Feature* feature) noexcept nogil:
     """Too few rows lie outside zero's bin to make a leaf, as is common in sparse tables."""
+    if growth.table.slices and growth.table.slices[feature.cell_start + feature.zero_bin].size:
+        return False  # exact search can still cut through it
     return bud.count - growth.rules.min_rows < count_in_bin(
         growth, bud, bud.histogram + feature.cell_start, feature.zero_bin
     )
@@ -131,13 +143,11 @@ cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
 
 cdef void refine_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef Step* step = <Step*>context
-    cdef const Group* group = &step.growth.table.groups[index // (2 * step.n_pairs)]
     cdef const Bud* bud = searched(step, index % (2 * step.n_pairs))
     cdef Cut cut = step.best[index % (2 * step.n_pairs)]
-    cdef int i, j
-    for i in range(group.n_features if bud else 0):
-        j = (<const int32_t*>group.features)[i]
-        if not spent_features(step.growth, bud)[j]:
+    cdef int64_t j, run = index // (2 * step.n_pairs), n = step.growth.table.n_features
+    for j in range(n * run // step.n_runs, n * (run + 1) // step.n_runs):
+        if bud and not spent_features(step.growth, bud)[j]:
             search_feature(step.growth, bud, j, True, &cut, &step.growth.scratch[slot])
     step.cuts[index] = cut
 
@@ -149,9 +159,9 @@ cdef void settle_task(void* context, int64_t position, int slot) noexcept nogil:
         settle_split(step.growth, bud, step.best[position], &step.growth.scratch[slot])
 
 
-cdef void keep_best(Step* step) noexcept nogil:
+cdef void keep_best(Step* step, int64_t n_cuts) noexcept nogil:
     cdef int64_t i, n = 2 * step.n_pairs
-    for i in range(n * step.growth.table.n_groups):
+    for i in range(n * n_cuts):
         if beats(step.cuts[i], step.best[i % n]):
             step.best[i % n] = step.cuts[i]
 
@@ -205,10 +215,11 @@ cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory
     cdef uint8_t* allowed
     cdef int64_t* message
     step.growth, step.pairs, step.n_pairs = growth, pairs, n_pairs
+    step.n_runs = min(n_features, max(growth.table.n_groups, 8 * growth.n_threads // n_pairs))
     step.raw_size = round_up(growth.raw_cells * (growth.layout.row_width + 1), 8)
     for i in range(2):  # first to measure, then to place
         used = 0
-        step.cuts = <Cut*>carve(base, &used, 2 * n_tasks * sizeof(Cut))
+        step.cuts = <Cut*>carve(base, &used, 2 * (n_tasks + n_pairs * step.n_runs) * sizeof(Cut))
         step.best = <Cut*>carve(base, &used, 2 * n_pairs * sizeof(Cut))
         step.first_piece = <int32_t*>carve(base, &used, 4 * (n_tasks + 1))
         step.pieces = <Piece*>carve(base, &used, most_pieces * sizeof(Piece))
@@ -247,16 +258,18 @@ cdef int run_step(Step* step, int64_t* message) except -1 nogil:
     cdef int n_threads = threads_for(
         growth, work + 3.0 * step.n_pairs * growth.table.n_cells * growth.layout.row_width
     )
-    parallel_for(piece_task, step, cut_into_pieces(step, work), n_threads)
+    cdef int64_t n_pieces = cut_into_pieces(step, work)
+    parallel_for(piece_task, step, n_pieces, n_threads)
+    parallel_for(merge_task, step, n_pieces, n_threads)
     step.builds, step.searches = True, growth.peers == NULL
     parallel_for(group_task, step, n_tasks, n_threads)
     if growth.peers:
         sum_over_machines(step, message)
         step.builds, step.searches = False, True
         parallel_for(group_task, step, n_tasks, n_threads)
-    keep_best(step)
+    keep_best(step, growth.table.n_groups)
     if growth.table.slices:  # the best cut between bins, of any feature, rules out most bins
-        parallel_for(refine_task, step, 2 * n_tasks, n_threads)
-        keep_best(step)
+        parallel_for(refine_task, step, 2 * step.n_pairs * step.n_runs, n_threads)
+        keep_best(step, step.n_runs)
     return parallel_for(settle_task, step, 2 * step.n_pairs,
                         n_threads if growth.table.slices or step.n_pairs > 4 else 1)

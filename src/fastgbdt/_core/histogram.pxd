@@ -6,8 +6,9 @@ from fastgbdt._core.table cimport Feature, Group
 # Sum the bud's rows in a run of shards into a group's raw cells, as `n_lanes` lanes need.
 cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, int n_lanes,
                      int first_shard, int end_shard, int64_t* raw) noexcept nogil
-cdef void add_raw(const Growth* growth, const Group* group, int n_lanes, const int64_t* other,
-                  int64_t* raw) noexcept nogil
+# Add a range of `other`'s raw cells to `raw`.
+cdef void add_raw(const Growth* growth, int64_t start, int64_t end, int n_lanes,
+                  const int64_t* other, int64_t* raw) noexcept nogil
 # Turn a feature's raw cells into its cells of the bud's histogram.
 cdef void cumulate(const Growth* growth, const Feature* feature, Bud* bud, int n_lanes,
                    const int64_t* raw) noexcept nogil

@@ -163,18 +163,14 @@ cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, i
         catch_up_counts(growth, group, raw)
 
 
-cdef void add_raw(const Growth* growth, const Group* group, int n_lanes, const int64_t* other,
-                  int64_t* raw) noexcept nogil:
-    cdef int64_t i, j, start, end, width = growth.layout.row_width
-    cdef int64_t counts = growth.raw_cells * width
-    for j in range(group.n_columns):
-        start = j * group.stride
-        end = start + (<const int32_t*>group.column_sizes)[j]
-        for i in range(start * width, end * width):
+cdef void add_raw(const Growth* growth, int64_t start, int64_t end, int n_lanes,
+                  const int64_t* other, int64_t* raw) noexcept nogil:
+    cdef int64_t i, width = growth.layout.row_width, counts = growth.raw_cells * width
+    for i in range(start * width, end * width):
+        raw[i] += other[i]
+    if counts_apart(growth, n_lanes):
+        for i in range(counts + start, counts + end):
             raw[i] += other[i]
-        if counts_apart(growth, n_lanes):
-            for i in range(counts + start, counts + end):
-                raw[i] += other[i]
 
 
 cdef inline void cumulate_lane(const Feature* feature, const int64_t* raw, int64_t width,

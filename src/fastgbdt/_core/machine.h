@@ -13,6 +13,7 @@ typedef int32_t Eight __attribute__((vector_size(32), aligned(4)));
 /* Stops the compiler from turning a scalar into a vector lane, or a select into a branch. */
 #define keep_in_register(x) __asm__("" : "+r"(x))
 #define prefetch(address) __builtin_prefetch(address)
+#define prefetch_far(address) __builtin_prefetch(address, 0, 2)
 #define rarely(condition) __builtin_expect(condition, 0)
 #define bit_length(x) ((x) ? 64 - __builtin_clzll(x) : 0)
 #define BIT_CAST(From, To, x) (((union { From from; To to; }){.from = (x)}).to)

@@ -7,6 +7,7 @@ cdef extern from "machine.h" nogil:
     Eight permute(Eight, Eight)
     void keep_in_register(int64_t)
     void prefetch(const void*)
+    void prefetch_far(const void*)
     bint rarely(bint)
     int bit_length(uint64_t)
     int64_t double_bits(double)

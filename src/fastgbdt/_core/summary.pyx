@@ -15,7 +15,7 @@ from fastgbdt._core.table cimport Column, read_values
 import numpy as np
 
 cdef enum:
-    TILE = 512
+    TILE = 128
     MOST_COLUMNS_A_TASK = 16  # read together, since a row-major table has them in one cache line
 
 cdef struct Job:

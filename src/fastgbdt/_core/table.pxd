@@ -5,6 +5,8 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
 
+from fastgbdt._core.machine cimport prefetch_far
+
 cdef enum:
     BYTE_STRIDE = 264  # raw cells per one-byte column; not 256, or columns share cache sets
 
@@ -87,6 +89,7 @@ cdef inline void convert(const number_t* first, int64_t stride, int64_t n,
                          double* out) noexcept nogil:
     cdef int64_t i
     for i in range(n):
+        prefetch_far(<const char*>first + (i + n) * stride)  # the next tile
         out[i] = <double>(<const number_t*>(<const char*>first + i * stride))[0] + 0.0  # no -0.0
 
 

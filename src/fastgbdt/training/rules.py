@@ -1,7 +1,6 @@
 """Settings as the dataset and the grower take them."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +15,8 @@ from fastgbdt.data.schema import Schema
 from fastgbdt.data.targets import Targets
 from fastgbdt.limits import MAX_DEPTH
 from fastgbdt.training.settings import Settings
+
+MOST_SLICES = 4096
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,8 @@ def dataset_for(
 
 def _n_slices(n_rows: int) -> int:
     """More slices give tighter bounds but longer scans. Two more may be cut around zero."""
-    if "NS" in os.environ:
-        return int(os.environ["NS"])
-    balanced = max(math.isqrt(n_rows), 16)
-    return min(balanced, BYTE_BINS - 2) if balanced < 2 * BYTE_BINS else balanced
+    balanced = min(max(2 * math.isqrt(n_rows), 16), MOST_SLICES)
+    return min(balanced, BYTE_BINS - 2) if balanced < 400 else balanced
 
 
 def rules_for(dataset: Dataset, settings: Settings) -> Rules:

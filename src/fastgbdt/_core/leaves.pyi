@@ -1,0 +1,25 @@
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+def newton_values(sums: _Floats, l1: float, l2: float, scale: float, bound: float) -> _Floats: ...
+def finish_values(
+    node_bytes: NDArray[np.uint8],
+    tree_start: NDArray[np.int64],
+    values: _Floats,
+    signs: NDArray[np.int8] | None,
+    bound: float,
+    rate: float,
+) -> bool: ...
+def add_to_scores(
+    scores: _Floats,
+    leaf_of_row: NDArray[np.int32],
+    tree_start: NDArray[np.int64],
+    values: _Floats,
+    n_threads: int,
+) -> None: ...
+def draw_rows(
+    n_rows: int, row_ids: NDArray[np.int64] | None, fraction: float, seed: int, n_threads: int
+) -> NDArray[np.uint8]: ...
+def derive_seed(seed: int, purpose: int) -> int: ...
