@@ -7,7 +7,7 @@ from fastgbdt._core.growing cimport (
     Cut, Scratch, count_in_bin, lanes_in, spent_features, threads_for,
 )
 from fastgbdt._core.hashing cimport mix
-from fastgbdt._core.histogram cimport accumulate, add_raw, cumulate, subtract
+from fastgbdt._core.histogram cimport accumulate, add_raw, cumulate, subtract, sum_own_rows
 from fastgbdt._core.machine cimport round_up
 from fastgbdt._core.memory cimport reserve, sum_integers
 from fastgbdt._core.pool cimport parallel_for
@@ -62,6 +62,10 @@ cdef void allow_features(const Growth* growth, const Bud* bud, uint8_t* allowed)
     for j in range(max(n_candidates - growth.rules.features_a_split, 0), n_candidates):
         pick = ((mix(seed, j) >> 32) * (j + 1)) >> 32
         allowed[candidates[j if allowed[candidates[pick]] else pick]] = True
+
+
+cdef void own_sums_task(void* context, int64_t pair, int slot) noexcept nogil:
+    sum_own_rows((<Step*>context).growth, (<Step*>context).pairs[pair].built)
 
 
 cdef void piece_task(void* context, int64_t index, int slot) noexcept nogil:
@@ -261,6 +265,8 @@ cdef int run_step(Step* step, int64_t* message) except -1 nogil:
     cdef int64_t n_pieces = cut_into_pieces(step, work)
     parallel_for(piece_task, step, n_pieces, n_threads)
     parallel_for(merge_task, step, n_pieces, n_threads)
+    if growth.sums_own_rows:
+        parallel_for(own_sums_task, step, step.n_pairs, n_threads)
     step.builds, step.searches = True, growth.peers == NULL
     parallel_for(group_task, step, n_tasks, n_threads)
     if growth.peers:

@@ -76,7 +76,7 @@ cdef class Grower:
         self.rules = Rules(
             rules.max_depth, rules.max_leaves, rules.min_rows, rules.min_gain, rules.ccp_alpha,
             rules.l1, rules.l2, rules.features_a_split, <uint64_t*>address(rules.interactions),
-            rules.interactions.shape[1], dataset.features["sign"].any(),
+            rules.interactions.shape[1], dataset.features["sign"].any(), rules.threshold_noise,
         )
         leaf_hessian = weight if curvature is None else curvature
         cdef int64_t stride = 0 if curvature is None else n_rows
@@ -102,7 +102,7 @@ cdef class Grower:
             growth = &self.round.spaces[i].growth
             growth.table, growth.rules = &self.table, &self.rules
             growth.peers = <PyObject*>peers if peers.size > 1 else NULL
-            growth.leads, growth.n_threads = peers.rank == 0, n_threads if n_spaces == 1 else 1
+            growth.n_threads = n_threads if n_spaces == 1 else 1
             growth.n_rows_everywhere, growth.total_weight = int(n_rows), weight
             growth.layout.n_outputs = self.n_outputs
             open_workspace(&self.round.spaces[i])

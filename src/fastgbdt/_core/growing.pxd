@@ -31,6 +31,7 @@ cdef struct Rules:
     const uint64_t* interactions  # (features, n_interaction_words): the groups that each is in
     int n_interaction_words
     bint monotone
+    double threshold_noise
 
 cdef struct Layout:
     bint wide
@@ -82,6 +83,7 @@ cdef struct Bud:  # a node while the tree grows
     double benefit     # of its subtree, net of the cost of its leaves
     double chance      # the part of its gain that sorting levels would find in noise
     int64_t* sums
+    int64_t* own_sums  # of this machine's rows, to fill the bins that its layout leaves out
     int64_t* left_sums
     Output* outputs
     uint64_t* interactions
@@ -112,7 +114,7 @@ cdef struct Growth:
     const Table* table
     const Rules* rules
     PyObject* peers    # NULL on one machine
-    bint leads         # whether this is the first machine
+    bint sums_own_rows  # whether histograms need `Bud.own_sums` apart from `Bud.sums`
     int n_threads
     int64_t n_rows_everywhere
     double total_weight

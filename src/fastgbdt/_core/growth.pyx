@@ -55,6 +55,8 @@ cdef void open_workspace(Workspace* space) noexcept nogil:
         growth.raw_cells = max(growth.raw_cells, table.groups[i].n_columns * table.groups[i].stride)
     for i in range(table.n_features):
         longest = max(longest, table.features[i].n_bins)
+        if growth.peers != NULL and table.features[i].default_bin < table.features[i].n_bins:
+            growth.sums_own_rows = True
     for i in range(table.n_cells if table.slices else 0):
         longest = max(longest, table.slices[i].size)
     growth.raw_cells = round_up(growth.raw_cells, 8)
@@ -146,12 +148,13 @@ cdef Bud* new_bud(Workspace* space) noexcept nogil:
     cdef Bud* bud = NULL
     if space.n_buds == space.n_buds_allocated:
         if reserve(&space.buds, (space.n_buds + 1) * sizeof(Bud*)):
-            bud = <Bud*>allocate(sizeof(Bud) + 8 * (2 * n_lanes + n_words + 2 * growth.n_shards)
+            bud = <Bud*>allocate(sizeof(Bud) + 8 * (3 * n_lanes + n_words + 2 * growth.n_shards)
                                  + n_outputs * sizeof(Output))
         if not checked(space, bud):
             return NULL
         bud.sums = <int64_t*>(bud + 1)
-        bud.left_sums = bud.sums + n_lanes
+        bud.own_sums = bud.sums + n_lanes * growth.sums_own_rows
+        bud.left_sums = bud.sums + 2 * n_lanes
         bud.outputs = <Output*>(bud.left_sums + n_lanes)
         bud.interactions = <uint64_t*>(bud.outputs + n_outputs)
         bud.bounds = <int32_t*>(bud.interactions + n_words)

@@ -6,6 +6,8 @@ from fastgbdt._core.table cimport Feature, Group
 # Sum the bud's rows in a run of shards into a group's raw cells, as `n_lanes` lanes need.
 cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, int n_lanes,
                      int first_shard, int end_shard, int64_t* raw) noexcept nogil
+# Fill `bud.own_sums`.
+cdef void sum_own_rows(const Growth* growth, Bud* bud) noexcept nogil
 # Add a range of `other`'s raw cells to `raw`.
 cdef void add_raw(const Growth* growth, int64_t start, int64_t end, int n_lanes,
                   const int64_t* other, int64_t* raw) noexcept nogil

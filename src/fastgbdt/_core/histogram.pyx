@@ -163,6 +163,19 @@ cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, i
         catch_up_counts(growth, group, raw)
 
 
+cdef void sum_own_rows(const Growth* growth, Bud* bud) noexcept nogil:
+    cdef int64_t shard, lane, i, total, last = growth.layout.n_lanes - 1
+    cdef const int32_t* rows = growth.rows[bud.depth % 2]
+    memset(bud.own_sums, 0, 8 * (last + 1))
+    for shard in range(growth.n_shards):
+        bud.own_sums[last] += bud.bounds[2 * shard + 1] - bud.bounds[2 * shard]
+        for lane in range(last):
+            total = 0
+            for i in range(bud.bounds[2 * shard], bud.bounds[2 * shard + 1]):
+                total += growth.gradients[<int64_t>rows[i] * growth.layout.row_width + lane]
+            bud.own_sums[lane] += total
+
+
 cdef void add_raw(const Growth* growth, int64_t start, int64_t end, int n_lanes,
                   const int64_t* other, int64_t* raw) noexcept nogil:
     cdef int64_t i, width = growth.layout.row_width, counts = growth.raw_cells * width
@@ -199,7 +212,7 @@ cdef void cumulate(const Growth* growth, const Feature* feature, Bud* bud, int n
     cdef int64_t* cells
     for lane in range(n_lanes):
         cells = bud.histogram + lane * growth.lane_stride + feature.cell_start
-        total = bud.sums[lane] * growth.leads  # over all machines, so only one may add it
+        total = bud.own_sums[lane]
         if lane == n_lanes - 1 and counts_apart(growth, n_lanes):
             cumulate_lane(feature, raw + growth.raw_cells * width + feature.raw_start, 1, total,
                           cells)
