@@ -24,6 +24,10 @@ class ExportError(FastGBDTError, ValueError):
     """The target format cannot express this model."""
 
 
+class WorkerLostError(FastGBDTError, RuntimeError):
+    """A machine in a fit stopped answering."""
+
+
 class MissingExtraError(FastGBDTError, ImportError):
     """A feature needs an optional dependency."""
 

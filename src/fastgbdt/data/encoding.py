@@ -13,12 +13,14 @@ from fastgbdt._core.cells import encode_records
 from fastgbdt.data import tables
 from fastgbdt.data.cells import Cells
 from fastgbdt.data.matrix import Matrix, SparseRows, read_column
+from fastgbdt.data.merging import merge_schemas
 from fastgbdt.data.scalars import to_name
 from fastgbdt.data.schema import Column, Schema
 from fastgbdt.data.sparse import encode_sparse, sparse_table
 from fastgbdt.data.tables import KERNEL_DTYPES, Table
 from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.limits import MAX_ROWS
+from fastgbdt.peers import ALONE, Peers
 
 Rows = NDArray[np.intp] | None
 
@@ -31,12 +33,19 @@ def learn_schema(
 
 
 def learn_and_encode(
-    X: Any, *, categorical_features: Any = None, offset_column: Any = None, rows: Rows = None
+    X: Any,
+    *,
+    categorical_features: Any = None,
+    offset_column: Any = None,
+    rows: Rows = None,
+    peers: Peers = ALONE,
 ) -> tuple[Schema, Matrix]:
     """Reads `X` only once. The matrix has every row, but only `rows` need a finite offset."""
     table = open_table(X)
     table.read = cache(table.read)
     schema = _learn(table, categorical_features, offset_column, rows)
+    if peers.size > 1:
+        schema = merge_schemas(schema, peers, lambda i: table.read(i).as_labels().levels(rows))
     matrix = _encode_table(table, None, schema)
     _check_offset(matrix, schema, rows)
     return schema, matrix

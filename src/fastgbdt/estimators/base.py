@@ -55,15 +55,27 @@ class Estimator(Fitted, Params, BaseEstimator):
         if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
             raise ParameterError("callbacks must be a list of functions.")
         previous = vars(self).get("model_") if params.warm_start else None
-        problem = read_problem(params, train, validation if has_validation else None, previous)
-        fit = Fit(params, problem, previous)
+        self._train(
+            params, train, validation if has_validation else None, previous, callbacks, started
+        )
+        return self
+
+    def _train(
+        self,
+        params: Params,
+        train: Given,
+        validation: Given | None,
+        previous: Model | None,
+        callbacks: Sequence[Callback],
+        started: float,
+    ) -> None:
+        fit = Fit(params, read_problem(params, train, validation, previous), previous)
         try:
             fit.complete(callbacks, started)
         except KeyboardInterrupt:
             self._adopt(fit.result())
             raise
         self._adopt(fit.result())
-        return self
 
     def _adopt(self, result: tuple[Model, dict[str, Any]] | None) -> None:
         """The only change that a fit makes, so one that fails leaves the estimator as it was."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastgbdt.data.encoding import encode
 from fastgbdt.estimators.explaining import ExplainMixin
+from fastgbdt.estimators.lazy import is_lazy, predict_lazily
 from fastgbdt.formats.native import from_bytes, save_model, to_bytes
 from fastgbdt.model import Model
 from fastgbdt.threads import thread_count
@@ -34,11 +35,18 @@ class Fitted(ExplainMixin):
         model = self._fitted_model()
         return model.staged_raw_scores(encode(X, model.schema), self._n_threads())
 
+    def _lazily(self, method: str, X: Any) -> Any:
+        from fastgbdt.estimators.loaded import around  # which derives from this module
+
+        # One thread, as Dask runs a task on each of a worker's.
+        return predict_lazily(around(self._fitted_model(), n_jobs=1), method, X)
+
     def _score(self, X: Any, y: Any, sample_weight: Any, qid: Any = None) -> float:
         # Imported late, as a service that only predicts needs none of the training code.
         from fastgbdt.estimators.score import score
+        from fastgbdt.training.intake import Given
 
-        return score(self._fitted_model(), X, y, sample_weight, qid, self._n_threads())
+        return score(self._fitted_model(), Given(X, y, sample_weight, qid), self._n_threads())
 
     @property
     def n_features_in_(self) -> int:
@@ -69,6 +77,8 @@ class Fitted(ExplainMixin):
 
     def apply(self, X: Any) -> NDArray[np.int32]:
         """Each row's leaf in each tree, as (rows, trees)."""
+        if is_lazy(X):
+            return self._lazily("apply", X)
         model = self._fitted_model()
         return model.leaves(encode(X, model.schema), self._n_threads())
 
@@ -103,6 +113,8 @@ class Fitted(ExplainMixin):
 class PredictsNumbers(Fitted):
     def predict(self, X: Any) -> NDArray[np.float64]:
         """A value per row, or (rows, outputs) for several targets or a list of quantiles."""
+        if is_lazy(X):
+            return self._lazily("predict", X)
         return self._linked(self._raw_scores(X))
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[np.float64]]:
@@ -136,16 +148,22 @@ class FittedClassifier(Fitted):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likeliest class."""
+        if is_lazy(X):
+            return self._lazily("predict", X)
         raw = self._raw_scores(X)
         return self.model_.labels(raw)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Probabilities as (rows, classes), in the order of `classes_`."""
+        if is_lazy(X):
+            return self._lazily("predict_proba", X)
         raw = self._raw_scores(X)
         return self.model_.apply_link(raw)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Raw scores: the second class's if there are two, else (rows, classes)."""
+        if is_lazy(X):
+            return self._lazily("decision_function", X)
         return _flat(self._raw_scores(X))
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:

@@ -39,7 +39,10 @@ def load(path: Path, *, n_jobs: int | None = None) -> Any:
 
     The result predicts, explains and exports as the estimator that saved it did.
     """
-    model = load_model(path)
+    return around(load_model(path), n_jobs)
+
+
+def around(model: Model, n_jobs: int | None) -> Loaded:
     kinds = {
         "regression": LoadedRegressor,
         "classification": LoadedClassifier,

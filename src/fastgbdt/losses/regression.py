@@ -10,6 +10,7 @@ from fastgbdt.data.targets import Targets
 from fastgbdt.errors import ParameterError
 from fastgbdt.losses.base import CompiledLoss
 from fastgbdt.losses.sums import Floats, mean, offsets
+from fastgbdt.peers import ALONE
 
 
 class SquaredError(CompiledLoss):
@@ -46,7 +47,7 @@ class SelectingLoss(CompiledLoss):
 
     def check(self, targets: Targets) -> None:
         super().check(targets)
-        if targets.peers.size > 1:
+        if targets.peers is not ALONE:
             raise ParameterError(
                 f"loss={self.kernel!r} takes quantiles of a leaf's rows, which needs them on one "
                 "machine. Fit it there, or choose another loss."

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt.data.edges import spans
 from fastgbdt.data.encoding import encode, learn_and_encode
 from fastgbdt.data.matrix import Matrix, read_column, take_rows
 from fastgbdt.data.schema import Schema
@@ -13,7 +14,7 @@ from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError
 from fastgbdt.model import Model
 from fastgbdt.params import Params
-from fastgbdt.peers import ALONE
+from fastgbdt.peers import ALONE, Peers
 from fastgbdt.training import vectors
 from fastgbdt.training.problem import Problem, Table, unit_mean
 
@@ -27,6 +28,9 @@ class Given:
     sample_weight: Any = None
     qid: Any = None
     suffix: str = ""  # ends each argument's name in errors
+    peers: Peers = ALONE  # the machines that hold the rest of it
+    # If it is spread: how many rows of each of its consecutive parts are here. All or none are.
+    part_sizes: NDArray[np.int64] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,9 @@ def read_problem(
     rows = read_rows(train, params.task)
     classes = factors = None
     if params.task == "classification":
-        rows, classes, factors = _learn_classes(rows, getattr(params, "class_weight", None))
-    schema, matrix = _read_features(params, train.X, rows, previous)
+        class_weight = getattr(params, "class_weight", None)
+        rows, classes, factors = _learn_classes(rows, class_weight, train.peers)
+    schema, matrix = _read_features(params, train, rows, previous)
     table = make_table(matrix, schema, rows, train)
     problem = Problem(schema, table, None, classes, _target_names(train.y, rows.y))
     if validation is None:
@@ -82,7 +87,8 @@ def read_rows(given: Given, task: str) -> Rows:
     if task != "regression":
         y = vectors.read_vector(y, name, len(y))
     rows = Rows(y, None, None, len(y))
-    weight = vectors.read_weights(given.sample_weight, "sample_weight" + given.suffix, len(y))
+    name = "sample_weight" + given.suffix
+    weight = vectors.read_weights(given.sample_weight, name, len(y), given.peers)
     if weight is not None:
         rows = rows.weighted(weight)
     return _group_queries(rows, given) if task == "ranking" else rows
@@ -91,7 +97,7 @@ def read_rows(given: Given, task: str) -> Rows:
 def make_table(matrix: Matrix, schema: Schema, rows: Rows, given: Given) -> Table:
     name = "y" + given.suffix
     vectors.check_length(matrix.shape[0], "X" + given.suffix, rows.n_given)
-    if len(rows.y) == 0:
+    if not given.peers.sum(len(rows.y)):
         raise DataError(f"X{given.suffix} has no rows of positive weight.")
     if rows.kept is not None:
         matrix = take_rows(matrix, rows.kept)
@@ -101,8 +107,20 @@ def make_table(matrix: Matrix, schema: Schema, rows: Rows, given: Given) -> Tabl
         offset = vectors.finite_numbers(read_column(matrix, schema.offset), column)
     # Always a copy: kernels ask for writable arrays, and the caller's may be read-only.
     y = np.array(vectors.finite_numbers(rows.y, name).T, order="C", ndmin=2)
-    weight = None if rows.weight is None else unit_mean(rows.weight, ALONE)
-    return Table(matrix, Targets(y, weight, offset, rows.query_start))
+    weight = None if rows.weight is None else unit_mean(rows.weight, given.peers)
+    targets = Targets(y, weight, offset, rows.query_start, _row_ids(rows, given), given.peers)
+    return Table(matrix, targets)
+
+
+def _row_ids(rows: Rows, given: Given) -> NDArray[np.int64] | None:
+    """Each row's position among the rows of positive weight on all machines."""
+    sizes = given.part_sizes
+    if sizes is None:
+        return None
+    if rows.kept is not None:
+        sizes = np.diff(rows.kept.searchsorted(sizes.cumsum()), prepend=0)
+    everywhere = given.peers.sum(sizes)
+    return spans(everywhere.cumsum() - everywhere, sizes)
 
 
 def _group_queries(rows: Rows, given: Given) -> Rows:
@@ -117,17 +135,18 @@ def _group_queries(rows: Rows, given: Given) -> Rows:
 
 
 def _learn_classes(
-    rows: Rows, class_weight: Any
+    rows: Rows, class_weight: Any, peers: Peers
 ) -> tuple[Rows, NDArray[Any], NDArray[np.float64] | None]:
-    classes, codes = vectors.distinct(rows.y, "y")
-    vectors.check_classes(classes, len(codes))
+    classes, codes = vectors.distinct_everywhere(rows.y, "y", peers)
+    vectors.check_classes(classes, peers.sum(len(codes)))
     rows = replace(rows, y=codes)
     if class_weight is None:
         return rows, classes, None
-    factors = vectors.class_factors(class_weight, classes, np.bincount(codes, rows.weight))
+    totals = peers.sum(np.bincount(codes, rows.weight, len(classes)).astype(np.float64))
+    factors = vectors.class_factors(class_weight, classes, totals)
     rows = rows.weighted(factors[codes])
-    remaining, codes = vectors.distinct(rows.y, "y")
-    vectors.check_classes(classes[remaining], len(codes))
+    remaining, codes = vectors.distinct_everywhere(rows.y, "y", peers)
+    vectors.check_classes(classes[remaining], peers.sum(len(codes)))
     return replace(rows, y=codes), classes[remaining], factors[remaining]
 
 
@@ -145,9 +164,9 @@ def _code_known_classes(
 
 
 def _read_features(
-    params: Params, X: Any, rows: Rows, previous: Model | None
+    params: Params, given: Given, rows: Rows, previous: Model | None
 ) -> tuple[Schema, Matrix]:
-    dropped_some = len(rows.y) < rows.n_given
+    X, dropped_some = given.X, len(rows.y) < rows.n_given
     if dropped_some:
         # Positions from y must not be used to index a table of another length.
         vectors.check_length(X.shape[0] if hasattr(X, "shape") else len(X), "X", rows.n_given)
@@ -156,6 +175,7 @@ def _read_features(
         categorical_features=params.categorical_features,
         offset_column=params.offset_column,
         rows=np.sort(rows.kept) if dropped_some and rows.kept is not None else None,
+        peers=given.peers,
     )
     if previous is None or schema == previous.schema:
         return schema, matrix

@@ -13,6 +13,7 @@ from fastgbdt.forest import Forest
 from fastgbdt.losses.base import Loss
 from fastgbdt.model import Model
 from fastgbdt.params import Params, RankerParams
+from fastgbdt.peers import ALONE
 from fastgbdt.training.metrics import make_metric
 from fastgbdt.training.problem import Table
 
@@ -47,7 +48,7 @@ class OwnMetric:
     def __init__(
         self, function: Callable[..., float], table: Table, start: Model, raw: NDArray[np.float64]
     ):
-        if table.targets.peers.size > 1:
+        if table.targets.peers is not ALONE:
             raise ParameterError("A scoring function needs all rows on one machine. Name a metric.")
         self.name = getattr(function, "__name__", "score")
         self._function, self._estimator = function, _LatestRound(start, table, raw)

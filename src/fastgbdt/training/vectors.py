@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastgbdt.errors import DataError
 from fastgbdt.limits import MAX_CLASSES
+from fastgbdt.peers import Peers
 
 # Past this many classes, labels that hardly repeat are taken for a quantity.
 MAX_CLASSES_WITHOUT_REPEATS = 100
@@ -66,7 +67,7 @@ def finite_numbers(array: NDArray[Any], name: str) -> NDArray[np.float64]:
     return numbers
 
 
-def read_weights(values: Any, name: str, n_rows: int) -> NDArray[np.float64] | None:
+def read_weights(values: Any, name: str, n_rows: int, peers: Peers) -> NDArray[np.float64] | None:
     """The weights over their largest, so that no sum or product of them overflows."""
     if values is None:
         return None
@@ -75,11 +76,12 @@ def read_weights(values: Any, name: str, n_rows: int) -> NDArray[np.float64] | N
     weights = finite_numbers(read_vector(values, name, n_rows), name)
     if (weights < 0).any():
         raise DataError(f"{name} has a negative weight. Use zero to leave a row out.")
-    if not weights.any():
+    largest = max(peers.gather(weights.max(initial=0)))
+    if not largest:
         raise DataError(
             f"Every weight in {name} is zero. At least one row needs a positive weight."
         )
-    return weights / weights.max()
+    return weights / largest
 
 
 def distinct(array: NDArray[Any], name: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
@@ -104,6 +106,19 @@ def distinct(array: NDArray[Any], name: str) -> tuple[NDArray[Any], NDArray[np.i
     values = np.unique(array)
     _refuse_missing(bool((values != values).any()), name)
     return values, np.searchsorted(values, array)
+
+
+def distinct_everywhere(
+    array: NDArray[Any], name: str, peers: Peers
+) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """`distinct`, with the values of all machines."""
+    values, codes = distinct(array, name)
+    if peers.size == 1:
+        return values, codes
+    # One more than the limit is enough to have a quantity refused, so no column of y travels.
+    parts = peers.gather(values[: MAX_CLASSES + 1])
+    merged, places = distinct(np.concatenate([part for part in parts if len(part)] or parts), name)
+    return merged, places[sum(map(len, parts[: peers.rank])) :].take(codes, mode="clip")
 
 
 def _is_missing(value: Any) -> bool:

@@ -1,0 +1,154 @@
+"""Which worker takes which rows. X stays where it is, and its targets and weights come to it."""
+
+import sys
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, Future, futures_of, wait
+
+from fastgbdt.errors import DataError
+from fastgbdt.estimators.lazy import row_blocks
+from fastgbdt.peers import Peers
+from fastgbdt.training import vectors
+from fastgbdt.training.intake import Given
+
+# A worker's rows of one table, as plain containers so that Dask fills in the futures: lists of
+# partitions under "X", "y" and "sample_weight", and the rest of `Given` under their own names.
+Share = dict[str, Any]
+Parts = list[tuple[Future, int]]  # each partition, and its number of rows
+
+
+def share_out(client: Client, tables: Sequence[Given]) -> dict[str, list[Share]]:
+    """A share of each table, for each worker that holds rows of the first."""
+    shares: dict[str, list[Share]] = {}
+    for given in tables:
+        columns = _partitions(client, given)
+        parts = columns.pop("X")
+        sizes = np.array([size for _, size in parts], np.int64)
+        owners = _owners(client, parts, list(shares))
+        aligned = {name: _align(client, its, sizes) for name, its in columns.items()}
+        aligned["X"] = [[part] for part, _ in parts]
+        for address in list(shares) or dict.fromkeys(owners):
+            is_own = np.array(owners) == address
+            share: Share = {"sample_weight": given.sample_weight}  # unless it has partitions
+            for name, pieces in aligned.items():
+                share[name] = [piece for i in np.flatnonzero(is_own) for piece in pieces[i]]
+            share |= {"suffix": given.suffix, "part_sizes": sizes * is_own}
+            shares.setdefault(address, []).append(share)
+    return shares
+
+
+def _partitions(client: Client, given: Given) -> dict[str, Parts]:
+    """The arguments' partitions that have rows, computed and in the workers' memory."""
+    arguments = {"y": given.y, "X": given.X}
+    if not (given.sample_weight is None or isinstance(given.sample_weight, Real)):
+        arguments["sample_weight"] = given.sample_weight
+    if not dask.is_dask_collection(given.X):
+        raise DataError(
+            f"X{given.suffix} is a {type(given.X).__name__}, and not a Dask array or frame. "
+            "Convert it with dask.array.from_array or dask.dataframe.from_pandas."
+        )
+    for name, value in arguments.items():
+        if not dask.is_dask_collection(value):
+            arguments[name] = da.from_array(vectors.read_array(value, name + given.suffix), -1)
+    # Together, so that what they have in common is computed once.
+    persisted = client.persist(list(map(row_blocks, arguments.values())))
+    found = {name: _measure(client, one) for name, one in zip(arguments, persisted, strict=True)}
+    n_rows = {name: sum(size for _, size in parts) for name, parts in found.items()}
+    for name in found:
+        vectors.check_length(n_rows[name], name + given.suffix, n_rows["y"])
+    if not n_rows["X"]:
+        raise DataError(f"X{given.suffix} has 0 samples, while a minimum of 1 is required.")
+    return found
+
+
+def _measure(client: Client, collection: Any) -> Parts:
+    blocks = client.persist(list(np.ravel(collection.to_delayed(optimize_graph=False))))
+    parts = [futures_of(block)[0] for block in blocks]
+    wait(parts)
+    sizes = collection.chunks[0] if isinstance(collection, da.Array) else [np.nan]
+    if np.isnan(sizes).any() or any(part.status == "error" for part in parts):
+        sizes = client.gather(client.map(_count_rows, parts))
+    return [(part, size) for part, size in zip(parts, sizes, strict=True) if size]
+
+
+def _count_rows(part: Any) -> int:
+    return part.shape[0]
+
+
+def _owners(client: Client, parts: Parts, allowed: list[str]) -> list[str]:
+    """The least loaded worker that has each partition, or the least loaded of all if none does."""
+    holders = client.who_has([part for part, _ in parts])
+    load = dict.fromkeys(allowed or client.nthreads(), 0)
+    owners = []
+    for part, size in parts:
+        near = [address for address in holders[part.key] if address in load]
+        owners.append(min(near or load, key=load.__getitem__))
+        load[owners[-1]] += size
+    return owners
+
+
+def _align(client: Client, parts: Parts, sizes: Any) -> list[list[Future]]:
+    """For each partition of X, the pieces of `parts` that hold the same rows."""
+    aligned: list[list[Future]] = []
+    remaining, taken, length = iter(parts), 0, 0
+    for wanted in sizes.tolist():
+        aligned.append([])
+        while wanted:
+            if taken == length:
+                (part, length), taken = next(remaining), 0
+            n = min(wanted, length - taken)
+            aligned[-1].append(part if n == length else client.submit(_cut, part, taken, taken + n))
+            taken, wanted = taken + n, wanted - n
+    return aligned
+
+
+def _cut(part: Any, start: int, stop: int) -> Any:
+    return getattr(part, "iloc", part)[start:stop]
+
+
+def assemble(shares: Sequence[Share], peers: Peers) -> list[Given]:
+    """On a worker: its rows of each table, in one piece."""
+    tables = []
+    for share in shares:
+        whole = dict(share)
+        for name, parts in share.items():
+            if isinstance(parts, list):
+                stand_in = shares[0]["X" if name == "X" else "y"][0]
+                whole[name] = _join(parts) if parts else _cut(stand_in, 0, 0)
+        if not share["X"] and isinstance(share["sample_weight"], list):
+            whole["sample_weight"] = np.empty(0)
+        for name in ("y", "sample_weight"):
+            _check_order(whole["X"], whole[name], name + share["suffix"])
+        tables.append(Given(**whole, peers=peers))
+    return tables
+
+
+def _join(parts: list[Any]) -> Any:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if hasattr(first, "iloc"):
+        from dask.dataframe.dispatch import concat  # unlike pandas', it keeps categories
+
+        if first.ndim == 2 and not all(part.columns.equals(first.columns) for part in parts):
+            raise DataError("Partitions differ in their columns. Give all the same, in one order.")
+        return concat(parts, uniform=True, ignore_order=True)
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(first):
+        return sparse.vstack(parts, format="csr")
+    return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
+
+
+def _check_order(X: Any, column: Any, name: str) -> None:
+    """Dask may run a shuffle once for each selection of columns, and in a new order each time."""
+    if not (hasattr(X, "iloc") and hasattr(column, "iloc")) or X.index.equals(column.index):
+        return
+    if X.index.sort_values().equals(column.index.sort_values()):
+        raise DataError(
+            f"{name} has the same index as its X, but in another order. "
+            "Call persist() on the whole frame before you select columns from it."
+        )
