@@ -16,6 +16,7 @@ from fastgbdt.data.targets import Targets
 from fastgbdt.limits import MAX_DEPTH
 from fastgbdt.training.settings import Settings
 
+ROWS_FOR_BYTE_SLICES = 1 << 17  # below it, one-byte codes save more than finer slices would
 MOST_SLICES = 4096
 
 
@@ -32,6 +33,7 @@ class Rules:
     l2: float
     features_a_split: int
     interactions: NDArray[np.uint64]
+    threshold_noise: float
 
 
 def dataset_for(
@@ -55,8 +57,9 @@ def dataset_for(
 
 def _n_slices(n_rows: int) -> int:
     """More slices give tighter bounds but longer scans. Two more may be cut around zero."""
-    balanced = min(max(2 * math.isqrt(n_rows), 16), MOST_SLICES)
-    return min(balanced, BYTE_BINS - 2) if balanced < 400 else balanced
+    if n_rows < ROWS_FOR_BYTE_SLICES:
+        return min(max(2 * math.isqrt(n_rows), 16), BYTE_BINS - 2)
+    return min(math.isqrt(n_rows) * 5 // 4, MOST_SLICES)
 
 
 def rules_for(dataset: Dataset, settings: Settings) -> Rules:
@@ -75,4 +78,5 @@ def rules_for(dataset: Dataset, settings: Settings) -> Rules:
         l2=settings.l2_regularization,
         features_a_split=max(int(settings.max_features * len(columns) + 1e-9), 1),
         interactions=np.packbits(is_member, axis=1).view(np.uint64),
+        threshold_noise=settings.threshold_noise,
     )
