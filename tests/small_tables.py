@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,12 @@ def rmse(y, predictions):
 
 def same_model(first, second):
     return to_bytes(first.model_) == to_bytes(second.model_)
+
+
+def same_fit(first, second):
+    """The same model, whether or not pilots left their validation scores in it."""
+    first, second = (replace(m.model_, validation_score=np.empty(0)) for m in (first, second))
+    return to_bytes(first) == to_bytes(second)
 
 
 def run_python(code, **environment):

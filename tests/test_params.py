@@ -3,7 +3,7 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
-from small_tables import CLASSIC, ROOT, classification, ranking, regression, same_model
+from small_tables import CLASSIC, ROOT, classification, ranking, regression, same_fit
 
 from fastgbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, load
 from fastgbdt.errors import ParameterError
@@ -124,14 +124,15 @@ def test_the_chosen_parameters_reproduce_the_fit(given, tmp_path):
     model = GBDTClassifier(**given).fit(X, y)
     model.save(tmp_path / "m.fgb")
     for params in (model.params_, load(tmp_path / "m.fgb").params_):
-        assert same_model(model, GBDTClassifier(**params).fit(X, y))
-    assert "auto" not in [model.params_[name] for name in CLASSIC]
+        assert same_fit(model, GBDTClassifier(**params).fit(X, y))
+    for member in model.params_["blend"] or [{}]:
+        assert "auto" not in [(model.params_ | member)[name] for name in CLASSIC]
 
 
 def test_the_rankers_parameters_reproduce_its_fit():
     X, y, qid = ranking()
     model = GBDTRanker().fit(X, y, qid=qid)
-    assert same_model(model, GBDTRanker(**model.params_).fit(X, y, qid=qid))
+    assert same_fit(model, GBDTRanker(**model.params_).fit(X, y, qid=qid))
 
 
 def test_interactions_stay_within_their_groups():

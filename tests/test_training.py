@@ -16,7 +16,7 @@ from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.peers import Peers
 from fastgbdt.training.holdout import hold_out
-from fastgbdt.training.problem import Table
+from fastgbdt.training.problem import Problem, Table
 
 X, y = regression(noise=1.0)
 X_val, y_val = regression(seed=1, noise=1.0)
@@ -170,19 +170,33 @@ def table_of(ids, **targets):
     return Table(ids[:, None], Targets(np.zeros((1, len(ids))), row_ids=ids, **targets))
 
 
+def split(table, fraction, seed, strata):
+    [fold] = hold_out(Problem(None, table), fraction, 1, seed, strata)
+    return fold.train, fold.validation
+
+
+def test_folds_share_no_rows_and_leave_each_class_in_training():
+    strata = np.repeat([0, 1, 2], [400, 2, 1])
+    folds = hold_out(Problem(None, table_of(np.arange(403))), 0.25, 4, 0, strata)
+    held = np.concatenate([fold.validation.row_ids for fold in folds])
+    assert len(folds) == 4
+    assert len(set(held)) == len(held) == 400
+    assert all(set(strata[fold.train.row_ids]) == {0, 1, 2} for fold in folds)
+
+
 def test_the_split_takes_each_stratums_share():
     strata = np.repeat([0, 1, 2, 3], [5000, 100, 2, 1])
     table = table_of(np.arange(len(strata)))
-    train, held = hold_out(table, 0.2, 0, strata)
+    train, held = split(table, 0.2, 0, strata)
     assert np.bincount(strata[held.row_ids], minlength=4).tolist() == [1000, 20, 1, 0]
     assert sorted([*train.row_ids, *held.row_ids]) == table.row_ids.tolist()
-    assert 0.1 < np.isin(hold_out(table, 0.2, 1, strata)[1].row_ids, held.row_ids).mean() < 0.3
+    assert 0.1 < np.isin(split(table, 0.2, 1, strata)[1].row_ids, held.row_ids).mean() < 0.3
 
 
 def test_the_split_keeps_queries_whole():
     query = np.repeat(np.arange(20), np.arange(1, 21))
     table = table_of(np.arange(len(query)), query_start=np.arange(21).cumsum())
-    for part, n_queries in zip(hold_out(table, 0.25, 0, query * 0), (15, 5), strict=True):
+    for part, n_queries in zip(split(table, 0.25, 0, query * 0), (15, 5), strict=True):
         present = np.unique(query[part.row_ids])
         assert len(present) == n_queries
         np.testing.assert_array_equal(np.diff(part.targets.query_start), present + 1)
@@ -206,11 +220,11 @@ def test_the_split_does_not_depend_on_how_machines_share_the_rows():
 
     def held_by(rank):
         table = table_of(parts[rank], peers=ThreadPeers(rank, board, barrier))
-        return hold_out(table, 0.1, 5, strata[parts[rank]])[1].row_ids
+        return split(table, 0.1, 5, strata[parts[rank]])[1].row_ids
 
     with ThreadPoolExecutor(3) as pool:
         held = np.concatenate(list(pool.map(held_by, range(3))))
-    np.testing.assert_array_equal(held, hold_out(table_of(ids), 0.1, 5, strata)[1].row_ids)
+    np.testing.assert_array_equal(held, split(table_of(ids), 0.1, 5, strata)[1].row_ids)
 
 
 def test_queries_come_in_any_order_and_type():

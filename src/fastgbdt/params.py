@@ -88,6 +88,12 @@ _SIGNS = Domain(
     # A labelled series would be read by position, whatever its labels say.
     lambda x: _is_list(x) and not hasattr(x, "keys") and all(map(_is_sign, x)),
 )
+_OF_A_MEMBER = ["pace", "learning_rate", "max_depth", "max_leaf_nodes", "min_samples_leaf"]
+_OF_A_MEMBER += ["leaf_smoothing", "subsample", "max_features", "threshold_noise"]
+_BLEND = _lists(
+    f"a list of dicts with any of {', '.join(_OF_A_MEMBER)}",
+    lambda x: isinstance(x, Mapping) and all(name in _OF_A_MEMBER for name in x),
+)
 _NOT_ZERO = Domain("an integer but 0", lambda x: _is_number(x, Integral) and x != 0)
 _COLUMN = Domain(
     "a column's name or position", lambda x: _is_number(x) or isinstance(x, str | tuple)
@@ -151,6 +157,10 @@ class Params:
     init: Literal["auto", "zero"] = _param(
         "auto", "Boosting", _words("auto", "zero"),
         "Start from the constant that minimises the loss, or from zero.")
+    blend: Sequence[Mapping[str, Any]] | Auto | None = _param(
+        "auto", "Boosting", _BLEND | _NONE | _AUTO,
+        'Boost several models and take their mean. Each dict holds one\'s own settings and its '
+        '"pace": the models share the rounds in that ratio. An empty list gives the constant.')
     warm_start: bool = _param(
         False, "Boosting", _FLAG,
         "Keep the fitted trees at the next fit, and add rounds up to n_estimators.")
@@ -188,6 +198,9 @@ class Params:
     l1_regularization: float = _param(
         0.0, "Leaves", _FROM_ZERO,
         "Taken off the size of a leaf's sum of gradients.")
+    leaf_smoothing: float | Auto = _param(
+        "auto", "Leaves", _FROM_ZERO | _AUTO,
+        "Pulls a node's value toward its parent's: halfway for a node of this many rows.")
     max_delta_step: float | Auto | None = _param(
         "auto", "Leaves", _POSITIVE | _NONE | _AUTO,
         "The largest size of a leaf value, before the learning rate.")
@@ -198,6 +211,10 @@ class Params:
     max_features: float | Auto = _param(
         "auto", "Sampling", _FRACTION | _AUTO,
         "The fraction of columns that each split may choose from.")
+    threshold_noise: float | Auto = _param(
+        "auto", "Sampling", _numbers("[0, 1000]") | _AUTO,
+        "Noise on the choice among a column's cuts, in standard errors. Doubtful thresholds then "
+        "vary from tree to tree, which smooths the model. For histogram search.")
     random_state: Any = _param(
         0, "Sampling", _integers(0, 2**64 - 1) | _GENERATOR | _NONE,
         "Seeds every random draw. None takes a new seed at each fit.")
@@ -311,7 +328,18 @@ def checked(params: Params) -> Params:
         value = getattr(params, parameter.name)
         parameter.check(value)
         values[parameter.name] = value if parameter.name == "loss" else _plain(value)
+    if _is_list(values["blend"]):
+        _check_members(values["blend"], kind)
     return kind(**values)
+
+
+def _check_members(blend: Sequence[Mapping[str, Any]], kind: type[Params]) -> None:
+    domains = {parameter.name: parameter.domain for parameter in declared(kind)}
+    for name, value in (item for member in blend for item in member.items()):
+        domain = domains.get(name, _integers(1))
+        if is_auto(value) or not domain.holds(value):
+            text = domain.text.removesuffix(f", or {_AUTO.text}")
+            raise ParameterError(f"{name} in blend must be {text}; got {value!r}.")
 
 
 def _plain(value: Any) -> Any:

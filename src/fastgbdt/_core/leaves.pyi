@@ -4,6 +4,14 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float64]
 
 def newton_values(sums: _Floats, l1: float, l2: float, scale: float, bound: float) -> _Floats: ...
+def smooth_values(
+    node_bytes: NDArray[np.uint8],
+    tree_start: NDArray[np.int64],
+    values: _Floats,
+    sums: _Floats,
+    bound: float,
+    rows: float,
+) -> None: ...
 def finish_values(
     node_bytes: NDArray[np.uint8],
     tree_start: NDArray[np.int64],

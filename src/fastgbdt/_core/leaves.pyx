@@ -29,6 +29,38 @@ def newton_values(const double[:, :, ::1] sums, double l1, double l2, double sca
     return values.base
 
 
+def smooth_values(const uint8_t[::1] node_bytes, const int64_t[::1] tree_start,
+                  double[:, ::1] values, double[:, :, ::1] sums, double bound, double rows):
+    """Keep `n / (n + rows)` of each step from a node's value to that of its child of n rows.
+
+    A node's value is the mean of its leaves', weighted by H. Fills in the other nodes' H.
+    """
+    cdef const Node* nodes = <const Node*>&node_bytes[0]
+    cdef double[:, ::1] lost = np.zeros((values.shape[0], values.shape[1]))
+    cdef int64_t tree, root, i, k, left, child, width = values.shape[1]
+    cdef double share
+    for tree in range(tree_start.shape[0] - 1):
+        root = tree_start[tree]
+        for i in range(tree_start[tree + 1] - 1, root - 1, -1):
+            left = root + nodes[i].left
+            for k in range(width):
+                if nodes[i].feature == LEAF:
+                    if abs(values[i, k]) > bound:
+                        values[i, k] = copysign(bound, values[i, k])
+                    continue
+                sums[i, k, 1] = sums[left, k, 1] + sums[left + 1, k, 1]
+                share = sums[left, k, 1] / sums[i, k, 1] if sums[i, k, 1] > 0 else 0.5
+                values[i, k] = share * values[left, k] + (1 - share) * values[left + 1, k]
+        for i in range(root, tree_start[tree + 1]):
+            left = root + nodes[i].left
+            for child in range(left, left + 2 * (nodes[i].feature != LEAF)):
+                share = rows / (nodes[child].count + rows)
+                for k in range(width):
+                    lost[child, k] = lost[i, k] + share * (values[child, k] - values[i, k])
+            for k in range(width):
+                values[i, k] -= lost[i, k]
+
+
 cdef void make_monotone(const Node* nodes, int64_t n, const int8_t* signs, double* values,
                         int64_t stride, double* low, double* high) noexcept nogil:
     """Clip one tree's values so that, under a monotone split, a line parts the two sides."""

@@ -18,6 +18,9 @@ cdef double best_score(const Growth* growth, const Bud* bud, const Run* run,
 # The first cut with the best score, whose left sums become the bud's.
 cdef int64_t take_best(const Growth* growth, Bud* bud, const Run* run,
                        double* scores) noexcept nogil
+# The same, after noise is added to the root of each gain.
+cdef int64_t take_noisy_best(const Growth* growth, Bud* bud, const Run* run,
+                             double* scores, float* noisy) noexcept nogil
 # For each cell, a score that no cut among its rows can beat. Needs the wide layout.
 cdef void limit_scores(const Growth* growth, const Bud* bud, const Run* run,
                        double* limits) noexcept nogil

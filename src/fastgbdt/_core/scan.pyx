@@ -4,13 +4,14 @@ Packed sums are scored in float32, wide ones in float64.
 """
 
 from cython cimport floating
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.math cimport INFINITY, sqrt, sqrtf
+from libc.stdint cimport int32_t, uint32_t
 
 from fastgbdt._core.gain cimport bounded_term, leaf_term, leaf_value, plain_term
 from fastgbdt._core.growing cimport (
     Layout, Output, Sums, count_of, has_count_lane, lanes_in, packed_g, packed_h, sums_of,
 )
+from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.machine cimport bits_double, bits_float, double_bits, float_bits, to_double
 
 
@@ -132,22 +133,70 @@ cdef double best_score(const Growth* growth, const Bud* bud, const Run* run,
     return scan_outputs(growth, bud, run, False, scores)
 
 
+cdef inline int64_t take_cut(const Growth* growth, Bud* bud, const Run* run,
+                             int64_t cut) noexcept nogil:
+    cdef const Layout* layout = &growth.layout
+    cdef int lane
+    for lane in range(lanes_in(layout, bud)):
+        bud.left_sums[lane] = run.cells[lane * run.stride + cut] + missing_lane(growth, run, lane)
+    bud.left_sums[layout.n_lanes - 1] = count_of(layout, bud, bud.left_sums, 1)
+    return cut
+
+
 cdef int64_t take_best(const Growth* growth, Bud* bud, const Run* run,
                        double* scores) noexcept nogil:
     cdef const Layout* layout = &growth.layout
     cdef double best = best_score(growth, bud, run, scores)
     cdef int32_t i, first = run.n - 1, last = first
-    cdef int lane
     if layout.wide:
         for i in range(last):
             first = min(first, i if scores[i] == best else last)
     else:
         for i in range(last):
             first = min(first, i if (<float*>scores)[i] == <float>best else last)
-    for lane in range(lanes_in(layout, bud)):
-        bud.left_sums[lane] = run.cells[lane * run.stride + first] + missing_lane(growth, run, lane)
-    bud.left_sums[layout.n_lanes - 1] = count_of(layout, bud, bud.left_sums, 1)
-    return first
+    return take_cut(growth, bud, run, first)
+
+
+cdef inline float bell(uint32_t seed, uint32_t item) noexcept nogil:
+    """Close to a standard normal: the sum of a hash's bytes. Unlike `mix`, it vectorises."""
+    cdef uint32_t z = (seed + item) * 0x9E3779B1U
+    z = (z ^ (z >> 16)) * 0x85EBCA6BU
+    z = (z ^ (z >> 13)) * 0xC2B2AE35U
+    z = (z & 0x00FF00FFU) + (z >> 8 & 0x00FF00FFU)
+    return (<int32_t>((z & 0xFFFFU) + (z >> 16)) - 510) * <float>(1 / 147.8)
+
+
+cdef inline int32_t noisy_best(const floating* scores, int32_t n, floating baseline, float noise,
+                               uint32_t seed, float* noisy) noexcept nogil:
+    """Returns -1 if no cut gains."""
+    cdef int32_t i, best = 0, first = n
+    cdef float gain, root
+    for i in range(n):
+        gain = <float>(scores[i] - baseline)
+        # `bell` is above -4, so every cut that gains stays above every cut that does not.
+        root = sqrtf(max(gain, <float>0)) + noise * (4 + bell(seed, i))
+        noisy[i] = root if gain > 0 else <float>0
+        best = max(best, float_bits(noisy[i]))
+    for i in range(n):
+        first = min(first, i if float_bits(noisy[i]) == best else n)
+    return first if best else -1
+
+
+cdef int64_t take_noisy_best(const Growth* growth, Bud* bud, const Run* run,
+                             double* scores, float* noisy) noexcept nogil:
+    """The noise is in units of what chance gains, so clear cuts stay and doubtful ones move."""
+    cdef double chance = 0
+    cdef int32_t k, cut, n_outputs = growth.layout.n_outputs
+    for k in range(n_outputs):
+        chance += growth.scales[k].dispersion * growth.scales[k].worth / n_outputs
+    cdef float noise = <float>(growth.rules.threshold_noise * sqrt(chance))
+    cdef uint32_t seed = <uint32_t>mix(~growth.seed, bud.path)
+    best_score(growth, bud, run, scores)
+    if growth.layout.wide:
+        cut = noisy_best(scores, run.n, bud.baseline, noise, seed, noisy)
+    else:
+        cut = noisy_best(<float*>scores, run.n, <float>bud.baseline, noise, seed, noisy)
+    return take_cut(growth, bud, run, cut) if cut >= 0 else take_best(growth, bud, run, scores)
 
 
 cdef inline double corner(const Output* output, bint bounded, double g, double h) noexcept nogil:

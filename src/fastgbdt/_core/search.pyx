@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from fastgbdt._core.categories cimport score_levels, split_levels
 from fastgbdt._core.growing cimport Split, count_in_bin
 from fastgbdt._core.refine cimport beats, refine, split_slice, threshold_between
-from fastgbdt._core.scan cimport Run, best_score, split_gain, take_best
+from fastgbdt._core.scan cimport Run, best_score, split_gain, take_best, take_noisy_best
 from fastgbdt._core.table cimport Feature
 
 
@@ -52,7 +52,12 @@ cdef double split_between_bins(const Growth* growth, Bud* bud, const Run* run,
                                Scratch* scratch) noexcept nogil:
     """Returns the threshold: in the middle of the gap, if the bud has no rows in some bins."""
     cdef const Feature* feature = &growth.table.features[bud.split.feature]
-    cdef int64_t left = take_best(growth, bud, run, scratch.scores), right = left + 1
+    cdef int64_t left, right
+    if growth.rules.threshold_noise:
+        left = take_noisy_best(growth, bud, run, scratch.scores, <float*>scratch.limits)
+    else:
+        left = take_best(growth, bud, run, scratch.scores)
+    right = left + 1
     while right < feature.n_ordered and not count_in_bin(growth, bud, run.cells, right):
         right += 1
     if right == feature.n_ordered:

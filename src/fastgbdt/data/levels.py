@@ -4,7 +4,6 @@ An order gives each level a number. Trees cut the numbers like any column, and t
 as the set of levels below it.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -18,8 +17,8 @@ from fastgbdt.data.targets import Targets
 from fastgbdt.forest import Forest
 
 MOST_SORTED_LEVELS = 255  # beyond it, the rarest levels share a bin
-MANY_LEVELS = int(os.environ.get("ML", 64))  # from here on a category also gets orders
-N_FOLDS = int(os.environ.get("NF", 8))
+MANY_LEVELS = 64  # from here on a category also gets orders
+N_FOLDS = 8
 MOST_ORDERED_OUTPUTS = 8
 BY_COUNT, BY_FIRST_OUTPUT = 1, 2  # as `Node.ordering`
 
@@ -114,7 +113,9 @@ def as_seen_by_fold(forest: Forest, views: list[LevelView], fold: int) -> Forest
     """The forest with each set cut from an order of these views as a fold's rows met it."""
     nodes, words = forest.nodes.copy(), [forest.set_words]
     for view in views:
-        found = np.flatnonzero((nodes["feature"] == view.column) & (nodes["ordering"] == view.ordering))
+        found = np.flatnonzero(
+            (nodes["feature"] == view.column) & (nodes["ordering"] == view.ordering)
+        )
         if view.fold_numbers is None or not len(found):
             continue
         thresholds, which = np.unique(nodes["threshold"][found], return_inverse=True)

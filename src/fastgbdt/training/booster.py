@@ -12,6 +12,7 @@ from fastgbdt._core.leaves import (
     draw_rows,
     finish_values,
     newton_values,
+    smooth_values,
 )
 from fastgbdt._core.predict import Predictor
 from fastgbdt.data.levels import (
@@ -47,7 +48,9 @@ class Booster:
         previous: Forest | None = None,
     ):
         self._targets, self._loss, self._settings = targets, loss, settings
-        self._seeds = [derive_seed(settings.seed, use) for use in (FOLDS, ROWS, FEATURES)]
+        own = 2 * settings.member  # folds are shared, so that a warm start can replay any member
+        uses = FOLDS, ROWS + own, FEATURES + own
+        self._seeds = [derive_seed(settings.seed, use) for use in uses]
         width = loss.n_outputs if settings.multi_strategy == "vector" else 1
         self.start = previous or Forest.constant(len(schema.columns), self._first_score(), width)
         self._round = self.start.n_rounds
@@ -76,6 +79,11 @@ class Booster:
         self._take_gradients()
 
     @property
+    def scores(self) -> NDArray[np.float64]:
+        """The training rows' raw scores, as (outputs, rows)."""
+        return self._scores
+
+    @property
     def finished(self) -> bool:
         return self._loss.finished
 
@@ -86,12 +94,16 @@ class Booster:
         tree_start, nodes, set_words, sums = self._grower.grow(self._draw_rows(), seed)
         bound = settings.max_delta_step or math.inf
         values = self._leaf_values(tree_start, sums, bound)
+        if settings.leaf_smoothing:
+            smooth_values(nodes, tree_start, values, sums, bound, settings.leaf_smoothing)
         if not finish_values(nodes, tree_start, values, self._signs, bound, settings.learning_rate):
             raise ParameterError(
                 f"Training diverged in round {self._round + 1}: a leaf's value overflowed. "
                 "Lower learning_rate, or set max_delta_step or l2_regularization."
             )
-        add_to_scores(self._scores, self._grower.leaf_of_row, tree_start, values, settings.n_threads)
+        add_to_scores(
+            self._scores, self._grower.leaf_of_row, tree_start, values, settings.n_threads
+        )
         self._take_gradients()
         self._round += 1
         start = self.start

@@ -27,6 +27,13 @@ def may_stop_early(params: Params, has_validation: bool) -> bool:
 def check_params(params: Params, has_validation: bool) -> None:
     if params.split_method == "exact" and not is_auto(params.max_bins):
         raise _no_effect("max_bins", 'exact search has no bins. Use split_method="hist"')
+    members: Any = () if params.blend is None or is_auto(params.blend) else params.blend
+    noises = [params.threshold_noise, *(member.get("threshold_noise", 0) for member in members)]
+    if params.split_method == "exact" and any(noise not in (0, "auto") for noise in noises):
+        raise _no_effect("threshold_noise", 'exact search takes the best cut. Use "hist"')
+    for name in (name for member in members for name in member):
+        if not is_auto(getattr(params, name, "auto")):
+            raise _no_effect(name, "a model in blend has its own. Change it there")
     for name, loss in _LOSS_OF.items():
         if not is_auto(getattr(params, name, "auto")) and params.loss != loss:
             raise _no_effect(name, f'it belongs to another loss. Set loss="{loss}"')

@@ -18,6 +18,7 @@ from fastgbdt.threads import thread_count
 from fastgbdt.training import conflicts, defaults
 from fastgbdt.training.constraints import interaction_groups, monotone_signs
 from fastgbdt.training.holdout import hold_out
+from fastgbdt.training.pilots import Pilot, best_team, evidence, leader, race
 from fastgbdt.training.problem import Problem
 from fastgbdt.training.progress import Callback, progress_bar
 from fastgbdt.training.run import Run
@@ -46,38 +47,82 @@ class Fit:
             monotonic_cst=monotone_signs(params.monotonic_cst, problem),
             interaction_cst=interaction_groups(params.interaction_cst, problem.schema),
         )
+        self._rounds_done = previous.forest.n_rounds if previous else 0
+        self._pilots: list[Pilot] = []  # until the last run begins
+        self._pilot_scores: NDArray[np.float64] | None = None
         self._run: Run | None = None
         self._constant: NDArray[np.float64] | None = None  # of all rows, held-out ones included
 
     def complete(self, callbacks: Sequence[Callback], started: float) -> None:
         """`started` is the `time.monotonic` from which max_time counts."""
         params, problem = self._params, self._problem
-        rounds_done = self._previous.forest.n_rounds if self._previous else 0
-        chosen: Any = defaults.choose(params, problem, self._loss, rounds_done)
-        if chosen.early_stopping and problem.validation is None:
+        self._started = started
+        chosen: Any = defaults.choose(params, problem, self._loss, self._rounds_done)
+        is_open = chosen.early_stopping and is_auto(params.n_estimators)
+        is_automatic = is_open and chosen.blend is None
+        refits = is_automatic and problem.validation is None and not defaults.asks_to_stop(params)
+        if chosen.early_stopping and problem.validation is None and not refits:
             if self._previous is None and params.init == "auto":
                 self._constant = self._loss.start(problem.train.targets)
-            train, validation = hold_out(
-                problem.train, chosen.validation_fraction, chosen.random_state, self._strata()
-            )
-            problem = replace(problem, train=train, validation=validation)
+            [problem] = self._folds(chosen.validation_fraction, 1)
+        if is_automatic:
+            planned = self._plan(problem, refits)
+            chosen = defaults.choose(planned, self._problem, self._loss, self._rounds_done)
         callbacks = list(callbacks)
         if params.max_time is not None:
-            deadline = started + params.max_time
-            callbacks.append(lambda _: time.monotonic() >= deadline)
+            callbacks.append(lambda _: self._has_used(1.0))
         with ExitStack() as stack:
             if params.verbose:
-                total = None if is_auto(params.n_estimators) else chosen.n_estimators
-                callbacks.append(stack.enter_context(progress_bar(rounds_done, total)))
+                total = None if is_open and not refits else chosen.n_estimators
+                callbacks.append(stack.enter_context(progress_bar(self._rounds_done, total)))
             self._run = Run(problem, chosen, thread_count(params.n_jobs), self._previous)
+            self._pilots = []
             self._run.complete(callbacks)
+
+    def _plan(self, problem: Problem, refits: bool) -> Params:
+        """Race a pilot for each kind of tree, and return the parameters of the last run."""
+        params, n_threads = self._params, thread_count(self._params.n_jobs)
+        rules = defaults.Automatic(params, problem, self._loss, problem.train.total_rows(), refits)
+        folds = self._folds(rules.held_fraction, rules.n_folds) if refits else [problem]
+        trial = replace(
+            rules.shared(), learning_rate=rules.pilot_rate, scoring=None, n_iter_no_change=None
+        )
+        if refits:
+            trial = replace(trial, validation_fraction=rules.held_fraction)
+        kinds, pilots = rules.kinds(), self._pilots
+        for kind in kinds:
+            chosen = defaults.choose(replace(trial, **kind), self._problem, self._loss, 0)
+            pilots.append(Pilot(folds, chosen, n_threads, self._previous))
+        race(pilots, rules.most_rounds, lambda: self._has_used(defaults.PILOT_TIME))
+        best, is_hurried = leader(pilots), self._has_used(defaults.LEISURELY_TIME)
+        if refits and evidence(best, folds, params) < defaults.LEAST_EVIDENCE:
+            team = []
+        elif is_hurried or params.blend is None:
+            team = [pilots.index(best)]
+        else:
+            team = best_team(pilots, folds, params)
+        members = [rules.member(kinds[i], pilots[i].best_round, is_hurried) for i in team]
+        if refits:
+            curve = best.curve(sum(member["pace"] for member in members))
+            self._pilot_scores = np.append(np.full(self._rounds_done, np.nan), curve)
+        return rules.final(members, self._rounds_done)
+
+    def _folds(self, fraction: float, n_folds: int) -> list[Problem]:
+        return hold_out(self._problem, fraction, n_folds, self._params.random_state, self._strata())
+
+    def _has_used(self, share: float) -> bool:
+        """Whether any machine has used this share of max_time."""
+        limit, peers = self._params.max_time, self._problem.train.targets.peers
+        return limit is not None and peers.sum(time.monotonic() - self._started >= share * limit)
 
     def result(self) -> tuple[Model, dict[str, Any]] | None:
         """The model so far and the parameters that reproduce it; None before boosting began."""
-        run = self._run
+        run = leader(self._pilots).runs[0] if self._pilots else self._run
         if run is None:
             return None
         model = run.model()
+        if run is self._run and self._pilot_scores is not None:
+            model = replace(model, validation_score=self._pilot_scores[: model.forest.n_rounds])
         if self._constant is not None and (model.forest.nodes["feature"] == LEAF).all():
             forest = replace(model.forest.first_rounds(0), base_score=self._constant)
             model = replace(

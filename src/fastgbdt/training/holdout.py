@@ -1,32 +1,40 @@
 """The internal validation split. It depends on the seed and on row positions, and on no more."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.errors import DataError
 from fastgbdt.peers import Peers
-from fastgbdt.training.problem import Table
+from fastgbdt.training.problem import Problem
 
 _DIGITS = 256
 
 
 def hold_out(
-    table: Table, fraction: float, seed: int, strata: NDArray[np.intp]
-) -> tuple[Table, Table]:
-    """Split into training and validation rows: whole queries, or a share of each stratum."""
-    targets = table.targets
-    if targets.query_start is None:
-        held = _choose(table.row_ids, strata, fraction, seed, targets.peers)
-    else:
+    problem: Problem, fraction: float, n_folds: int, seed: int, strata: NDArray[np.intp]
+) -> list[Problem]:
+    """Problems that each validate on other rows: whole queries, or a share of each stratum."""
+    table, folds = problem.train, []
+    targets, ids, sizes = table.targets, table.row_ids, None
+    if targets.query_start is not None:
         sizes = np.diff(targets.query_start)
-        queries = np.arange(len(sizes))
-        held = _choose(queries, np.zeros_like(queries), fraction, seed, targets.peers).repeat(sizes)
-    if not targets.peers.sum(held.sum()):
+        ids, strata = np.arange(len(sizes)), np.zeros(len(sizes), np.intp)
+    earlier = np.zeros(len(ids), bool)
+    for fold in range(n_folds):
+        so_far = _choose(ids, strata, fraction * (fold + 1), seed, targets.peers)
+        held, earlier = so_far & ~earlier, so_far
+        held = held if sizes is None else held.repeat(sizes)
+        if targets.peers.sum(held.sum()):
+            train, validation = (table.take(np.flatnonzero(rows)) for rows in (~held, held))
+            folds.append(replace(problem, train=train, validation=validation))
+    if not folds:
         raise DataError(
             "There are too few samples or queries to hold some out for early stopping. "
             "Pass a validation set, or set early_stopping=False."
         )
-    return table.take(np.flatnonzero(~held)), table.take(np.flatnonzero(held))
+    return folds
 
 
 def _choose(

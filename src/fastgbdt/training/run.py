@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastgbdt.forest import Forest
 from fastgbdt.model import Model
 from fastgbdt.params import Params
+from fastgbdt.training.blend import Blend
 from fastgbdt.training.booster import Booster
-from fastgbdt.training.defaults import loss_for, settings_for
+from fastgbdt.training.defaults import as_member, loss_for, settings_for
 from fastgbdt.training.problem import Problem
 from fastgbdt.training.progress import Callback, Round
 from fastgbdt.training.scoring import Validation
@@ -24,16 +26,9 @@ class Run:
         self, problem: Problem, chosen: Params, n_threads: int, previous: Model | None = None
     ):
         self.chosen = chosen
-        train, loss = problem.train, loss_for(chosen, problem)
-        self._peers = train.targets.peers
-        self._booster = Booster(
-            train.matrix,
-            problem.schema,
-            train.targets,
-            loss,
-            settings_for(chosen, n_threads),
-            previous.forest if previous else None,
-        )
+        loss = loss_for(chosen, problem)
+        self._peers = problem.train.targets.peers
+        self._booster = _booster_for(problem, chosen, n_threads, previous)
         self._start = previous or Model(
             chosen.task,
             problem.schema,
@@ -48,7 +43,7 @@ class Run:
         self._validation = None
         self.was_cut_short = True  # until the run reaches an end that its parameters decide
         self.best_round = self._last_progress = self._first
-        self.best_error = self._error_to_beat = math.inf
+        self.error = self.best_error = self._error_to_beat = math.inf
         if problem.validation is not None:
             self._validation = Validation(problem.validation, self._start, chosen, loss, n_threads)
             self._note(self._validation.score(), self._first)
@@ -58,27 +53,38 @@ class Run:
         """The rounds run so far, those of a warm start included."""
         return self._first + len(self._rounds)
 
+    @property
+    def finished(self) -> bool:
+        return self._booster.finished or self.chosen.blend == []
+
+    @property
+    def validation_scores(self) -> NDArray[np.float64]:
+        """The validation rows' raw scores after the latest round, as (outputs, rows)."""
+        assert self._validation is not None
+        return self._validation.raw
+
+    def step(self) -> Round:
+        validation = self._validation
+        trees, score = self._booster.boost(), None
+        if validation:
+            validation.add(trees)
+            score = validation.score()
+        self._rounds.append((trees, self._booster.train_loss, score))
+        if score is not None:
+            self._note(score, self.n_rounds)
+        scoring = validation.name if validation else "loss"
+        return Round(self.n_rounds, self._booster.train_loss, score, scoring)
+
     def complete(self, callbacks: Sequence[Callback] = ()) -> None:
         chosen: Any = self.chosen
-        booster, validation = self._booster, self._validation
         patience = (chosen.early_stopping and chosen.n_iter_no_change) or math.inf
-        scoring = validation.name if validation else "loss"
         for number in range(self.n_rounds + 1, chosen.n_estimators + 1):
-            if booster.finished or number - self._last_progress > patience:
+            if self.finished or number - self._last_progress > patience:
                 break
-            trees, score = booster.boost(), None
-            if validation:
-                validation.add(trees)
-                score = validation.score()
-            self._rounds.append((trees, booster.train_loss, score))
-            if score is not None:
-                self._note(score, number)
-            if callbacks:
-                latest = Round(number, booster.train_loss, score, scoring)
-                # All are called, and all machines stop together.
-                votes = [bool(callback(latest)) for callback in callbacks]
-                if self._peers.sum(any(votes)):
-                    return
+            latest = self.step()
+            # All are called, and all machines stop together.
+            if callbacks and self._peers.sum(sum(bool(callback(latest)) for callback in callbacks)):
+                return
         self.was_cut_short = False
 
     def model(self) -> Model:
@@ -102,13 +108,35 @@ class Run:
 
     def _note(self, score: float, number: int) -> None:
         assert self._validation is not None
-        error = -score if self._validation.greater_is_better else score
+        self.error = error = -score if self._validation.greater_is_better else score
         if error < self.best_error:
             self.best_error, self.best_round = error, number
         if error < self._error_to_beat:
             tol = self.chosen.tol
             self._error_to_beat = error - (0.0 if isinstance(tol, str) else tol)
             self._last_progress = number
+
+
+def _booster_for(
+    problem: Problem, chosen: Params, n_threads: int, previous: Model | None
+) -> Booster | Blend:
+    train, forest = problem.train, previous.forest if previous else None
+    members: Any = chosen.blend or [{}]
+    boosters = [
+        Booster(
+            train.matrix,
+            problem.schema,
+            train.targets,
+            loss_for(chosen, problem),
+            settings_for(as_member(chosen, member), n_threads, place),
+            forest,
+        )
+        for place, member in enumerate(members)
+    ]
+    if len(boosters) == 1:
+        return boosters[0]
+    paces = [member["pace"] for member in members]
+    return Blend(boosters, paces, train.targets, loss_for(chosen, problem), n_threads)
 
 
 def _output_names(params: Params, problem: Problem) -> tuple[str, ...] | None:

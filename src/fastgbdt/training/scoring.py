@@ -23,10 +23,10 @@ class Validation:
 
     def __init__(self, table: Table, start: Model, params: Params, loss: Loss, n_threads: int):
         self._table, self._model, self._loss, self._n_threads = table, start, loss, n_threads
-        self._raw = np.ascontiguousarray(start.raw_scores(table.matrix, n_threads).T)
+        self.raw = np.ascontiguousarray(start.raw_scores(table.matrix, n_threads).T)
         self._metric: Any = None
         if callable(params.scoring):
-            self._metric = OwnMetric(params.scoring, table, start, self._raw.T)
+            self._metric = OwnMetric(params.scoring, table, start, self.raw.T)
         elif params.scoring not in (None, "loss"):
             cutoff = {"ndcg_at": params.ndcg_at} if isinstance(params, RankerParams) else {}
             self._metric = make_metric(params.scoring, params.task, **cutoff)
@@ -34,12 +34,12 @@ class Validation:
         self.greater_is_better = bool(self._metric and self._metric.greater_is_better)
 
     def add(self, trees: Forest) -> None:
-        Predictor(trees).add_scores(self._table.matrix, self._raw.T, self._n_threads)
+        Predictor(trees).add_scores(self._table.matrix, self.raw.T, self._n_threads)
 
     def score(self) -> float:
         if self._metric is None:
-            return self._loss.mean_loss(self._table.targets, self._raw, self._n_threads)
-        return self._metric(self._table.targets, self._model.apply_link(self._raw.T))
+            return self._loss.mean_loss(self._table.targets, self.raw, self._n_threads)
+        return self._metric(self._table.targets, self._model.apply_link(self.raw.T))
 
 
 class OwnMetric:

@@ -19,10 +19,13 @@ class Settings:
     l2_regularization: float = 0.0
     l1_regularization: float = 0.0
     max_delta_step: float | None = None
+    leaf_smoothing: float = 0.0
+    threshold_noise: float = 0.0
     subsample: float = 1.0
     max_features: float = 1.0
     multi_strategy: Literal["per_class", "vector"] = "per_class"
     monotonic_cst: tuple[int, ...] | None = None  # a sign per column
     interaction_cst: tuple[tuple[int, ...], ...] | None = None  # groups that cover every column
     seed: int = 0
+    member: int = 0  # its place in a blend, whose members draw apart
     n_threads: int = 1
