@@ -17,9 +17,10 @@ from fastgbdt._core.table cimport Feature, Group
 
 cdef enum:
     LEAST_PIECE_ROWS = 2048  # fewer do not repay adding up the pieces
+    AMPLE_PIECE_ROWS = 12288  # pieces this long are cheap enough to make extra, for an even load
 
-cdef struct Piece:  # a run of shards of one pair and group, summed on its own
-    int pair, group, first_shard, end_shard
+cdef struct Piece:  # a part of one pair's rows, summed on its own for one group
+    int pair, group, part, n_parts
 
 cdef struct Step:
     Growth* growth
@@ -73,7 +74,7 @@ cdef void piece_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef Piece piece = step.pieces[index]
     cdef const Pair* pair = &step.pairs[piece.pair]
     accumulate(step.growth, &step.growth.table.groups[piece.group], pair.built,
-               lanes_for(step.growth, pair), piece.first_shard, piece.end_shard,
+               lanes_for(step.growth, pair), piece.part, piece.n_parts,
                step.raws + index * step.raw_size)
 
 
@@ -83,7 +84,7 @@ cdef void merge_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef Piece piece = step.pieces[index]
     cdef const Group* group = &step.growth.table.groups[piece.group]
     cdef const int32_t* bounds = step.first_piece + piece.group * step.n_pairs + piece.pair
-    cdef int64_t other, stripe = index - bounds[0], n_stripes = bounds[1] - bounds[0]
+    cdef int64_t other, stripe = piece.part, n_stripes = piece.n_parts
     cdef int64_t n_cells = group.n_columns * group.stride
     for other in range(bounds[0] + 1, bounds[1]):
         add_raw(step.growth, n_cells * stripe // n_stripes, n_cells * (stripe + 1) // n_stripes,
@@ -97,7 +98,7 @@ cdef int64_t* raw_cells(Step* step, int64_t index, Scratch* scratch) noexcept no
     if step.first_piece[index] < step.first_piece[index + 1]:
         return step.raws + step.first_piece[index] * step.raw_size
     accumulate(growth, &growth.table.groups[index // step.n_pairs], pair.built,
-               lanes_for(growth, pair), 0, growth.n_shards, scratch.raw)
+               lanes_for(growth, pair), 0, 1, scratch.raw)
     return scratch.raw
 
 
@@ -175,21 +176,31 @@ cdef inline double work_of(const Growth* growth, const Pair* pair, int group) no
 
 
 cdef int64_t cut_into_pieces(Step* step, double work) noexcept nogil:
-    """Divide by rows any sum that is more than a thread's share. Returns the number of pieces."""
+    """Divide by rows any sum that is more than a thread's share. Returns the number of pieces.
+
+    If any is divided, the other large sums become one piece each, to run at the same time.
+    """
     cdef const Growth* growth = step.growth
-    cdef int64_t index, piece, n, n_pieces = 0
+    cdef int64_t index, part, n, n_rows, n_pieces = 0
     cdef int pair, group
+    cdef double share
+    cdef bint divides = False
     for index in range(growth.table.n_groups * step.n_pairs):
         group, pair = index // step.n_pairs, index % step.n_pairs
-        n = <int64_t>(work_of(growth, &step.pairs[pair], group) * growth.n_threads / (work + 1) + 0.9)
-        n = min(n, step.pairs[pair].built.count // LEAST_PIECE_ROWS, growth.n_shards)
+        share = work_of(growth, &step.pairs[pair], group) * growth.n_threads / (work + 1)
+        n_rows = step.pairs[pair].built.count
+        n = min(<int64_t>(share + 0.8), n_rows // LEAST_PIECE_ROWS)
+        if growth.n_threads > 1:
+            n = max(n, min(<int64_t>(3 * share), n_rows // AMPLE_PIECE_ROWS))
+        divides |= n > 1
         step.first_piece[index] = n_pieces
-        for piece in range(n if n > 1 else 0):
-            step.pieces[n_pieces] = Piece(pair, group, growth.n_shards * piece // n,
-                                          growth.n_shards * (piece + 1) // n)
+        for part in range(n):
+            step.pieces[n_pieces] = Piece(pair, group, part, n)
             n_pieces += 1
         step.first_piece[index + 1] = n_pieces
-    return n_pieces
+    if not divides:
+        memset(step.first_piece, 0, 4 * (growth.table.n_groups * step.n_pairs + 1))
+    return n_pieces * divides
 
 
 cdef int sum_over_machines(Step* step, int64_t* message) except -1 nogil:
@@ -214,14 +225,14 @@ cdef inline void* carve(char* memory, int64_t* used, int64_t size) noexcept nogi
 cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory) except -1 nogil:
     cdef Step step
     cdef int64_t i, used, n_features = growth.table.n_features
-    cdef int64_t n_tasks = growth.table.n_groups * n_pairs, most_pieces = 2 * growth.n_threads
+    cdef int64_t n_tasks = growth.table.n_groups * n_pairs, most_pieces = 5 * growth.n_threads
     cdef char* base = NULL
     cdef uint8_t* allowed
     cdef int64_t* message
     step.growth, step.pairs, step.n_pairs = growth, pairs, n_pairs
     step.n_runs = min(n_features, max(growth.table.n_groups, 8 * growth.n_threads // n_pairs))
     step.raw_size = round_up(growth.raw_cells * (growth.layout.row_width + 1), 8)
-    for i in range(2):  # first to measure, then to place
+    for _ in range(2):  # first to measure, then to place
         used = 0
         step.cuts = <Cut*>carve(base, &used, 2 * (n_tasks + n_pairs * step.n_runs) * sizeof(Cut))
         step.best = <Cut*>carve(base, &used, 2 * n_pairs * sizeof(Cut))

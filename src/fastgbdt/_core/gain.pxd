@@ -29,5 +29,6 @@ cdef inline floating bounded_term(floating g_left, floating h_left, floating g_r
     """Both leaves' terms; `refused` if their values fall where `sign` says they must rise."""
     cdef floating left = leaf_value(g_left, h_left, l1, low, high)
     cdef floating right = leaf_value(g_right, h_right, l1, low, high)
-    cdef floating term = leaf_term(g_left, h_left, l1, left) + leaf_term(g_right, h_right, l1, right)
+    cdef floating term = (leaf_term(g_left, h_left, l1, left)
+                          + leaf_term(g_right, h_right, l1, right))
     return refused if sign * (left - right) > 0 else term

@@ -6,12 +6,13 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from fastgbdt._core.growing cimport Growth, Inputs, Rules
-from fastgbdt._core.growth cimport Workspace, close_workspace, grow, open_workspace
+from fastgbdt._core.growth cimport grow
 from fastgbdt._core.harvest cimport Crop, harvest
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.table cimport Column, Feature, Group, Slice, Table
 from fastgbdt._core.tree cimport Node
+from fastgbdt._core.workspace cimport Workspace, close_workspace, open_workspace
 
 import numpy as np
 
@@ -115,9 +116,9 @@ cdef class Grower:
             row_cost += self.table.groups[i].cost
         n_leaves = min(n_leaves, 2.0 ** min(self.rules.max_depth, 40),
                        self.rules.max_leaves or n_leaves)
-        cdef double work = (4 * row_cost * self.table.n_rows + 3 * n_leaves * self.table.n_cells) * (
-            4 if self.table.slices else 1
-        )
+        cdef double work = 4 * row_cost * self.table.n_rows + 3 * n_leaves * self.table.n_cells
+        if self.table.slices:
+            work *= 4
         cdef double busy = self.n_trees / <double>(n_turns * n_threads)
         return work < MOST_WORK_ON_ONE_THREAD and (busy > 0.85 or work < 1e6 * n_threads * busy)
 

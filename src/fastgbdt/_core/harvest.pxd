@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
-from fastgbdt._core.growth cimport Workspace
 from fastgbdt._core.memory cimport Buffer
+from fastgbdt._core.workspace cimport Workspace
 
 cdef struct Crop:  # a finished tree; starts zeroed, and its buffers are reused
     int64_t n_nodes, n_words

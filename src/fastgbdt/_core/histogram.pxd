@@ -3,9 +3,9 @@ from libc.stdint cimport int64_t
 from fastgbdt._core.growing cimport Bud, Growth
 from fastgbdt._core.table cimport Feature, Group
 
-# Sum the bud's rows in a run of shards into a group's raw cells, as `n_lanes` lanes need.
+# Sum the bud's rows (or one of `n_parts` equal parts) into a group's raw cells.
 cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, int n_lanes,
-                     int first_shard, int end_shard, int64_t* raw) noexcept nogil
+                     int part, int n_parts, int64_t* raw) noexcept nogil
 # Fill `bud.own_sums`.
 cdef void sum_own_rows(const Growth* growth, Bud* bud) noexcept nogil
 # Add a range of `other`'s raw cells to `raw`.

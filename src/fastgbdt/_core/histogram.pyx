@@ -42,7 +42,7 @@ cdef inline void add_dense(lane_t* raw, int64_t stride, int64_t width, const cod
     """For `8 * n_eights + n_more` columns. Runs of constant length unroll."""
     cdef const lane_t* gradients = <const lane_t*>rows.gradients
     cdef const int32_t* listed = rows.listed
-    cdef int64_t i, j, ahead, n_columns = 8 * n_eights + n_more
+    cdef int64_t i, _, ahead, n_columns = 8 * n_eights + n_more
     cdef const code_t* codes
     cdef const lane_t* row
     cdef lane_t* cells
@@ -55,7 +55,7 @@ cdef inline void add_dense(lane_t* raw, int64_t stride, int64_t width, const cod
             prefetch(block + ahead * n_columns + n_columns - 1)
         codes, row, cells = block + listed[i] * n_columns, gradients + listed[i] * width, raw
         first = row[0]
-        for j in range(n_eights):
+        for _ in range(n_eights):
             add_to_cells(cells, stride, width, codes, 8, first, row)
             codes, cells = codes + 8, cells + 8 * stride * width
         add_to_cells(cells, stride, width, codes, n_more, first, row)
@@ -132,14 +132,15 @@ cdef void catch_up_counts(const Growth* growth, const Group* group, int64_t* raw
     """Right as long as no cell has gained more rows since the last call than its low bits hold."""
     cdef int64_t j, i, width = growth.layout.row_width, mask = growth.layout.count_mask
     cdef int64_t* counts = raw + growth.raw_cells * width
+    cdef const int32_t* sizes = <const int32_t*>group.column_sizes
     for j in range(group.n_columns):
-        for i in range(j * group.stride, j * group.stride + (<const int32_t*>group.column_sizes)[j]):
+        for i in range(j * group.stride, j * group.stride + sizes[j]):
             counts[i] += ((raw[i] if width == 1 else raw[i * width]) - counts[i]) & mask
 
 
 cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, int n_lanes,
-                     int first_shard, int end_shard, int64_t* raw) noexcept nogil:
-    cdef int64_t j, size, shard, start, n, width = growth.layout.row_width
+                     int part, int n_parts, int64_t* raw) noexcept nogil:
+    cdef int64_t j, size, shard, start, end, n, width = growth.layout.row_width
     cdef bint counting = counts_apart(growth, n_lanes)
     cdef int64_t interval = growth.layout.count_mask
     if not counting or group.most_rows <= interval:
@@ -149,14 +150,19 @@ cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, i
         memset(raw + j * group.stride * width, 0, size * width * 8)
         if counting:
             memset(raw + growth.raw_cells * width + j * group.stride, 0, size * 8)
-    cdef int64_t room = interval
-    for shard in range(first_shard, end_shard):
-        start = bud.bounds[2 * shard]
-        while start < bud.bounds[2 * shard + 1]:
+    cdef int64_t room = interval, n_rows = 0, passed = 0
+    for shard in range(growth.n_shards):
+        n_rows += bud.bounds[2 * shard + 1] - bud.bounds[2 * shard]
+    for shard in range(growth.n_shards):
+        start, size = bud.bounds[2 * shard], bud.bounds[2 * shard + 1] - bud.bounds[2 * shard]
+        end = start + min(n_rows * (part + 1) // n_parts - passed, size)
+        start += max(n_rows * part // n_parts - passed, 0)
+        passed += size
+        while start < end:
             if not room:
                 catch_up_counts(growth, group, raw)
                 room = interval
-            n = min(room, bud.bounds[2 * shard + 1] - start)
+            n = min(room, end - start)
             add_any_rows(growth, group, growth.rows[bud.depth % 2] + start, n, raw)
             start, room = start + n, room - n
     if counting:

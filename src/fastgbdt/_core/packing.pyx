@@ -8,7 +8,7 @@ from fastgbdt._core.table cimport Feature, code_t
 import numpy as np
 
 cdef enum:
-    ROWS_A_TASK = 16384
+    ROWS_A_TASK = 4096
     TILE = 256
 
 cdef struct PairJob:

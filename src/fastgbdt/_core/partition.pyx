@@ -131,7 +131,8 @@ cdef inline int64_t route_any(const Router* router, const code_t* codes) noexcep
     return n - n_right
 
 
-cdef int64_t route(const Growth* growth, const Bud* bud, int segment, Router* router) noexcept nogil:
+cdef int64_t route(const Growth* growth, const Bud* bud, int segment,
+                   Router* router) noexcept nogil:
     cdef const Feature* feature = &growth.table.features[bud.split.feature]
     cdef const uint8_t* bins = <const uint8_t*>feature.bin_of_code
     cdef uint8_t[MOST_LEVEL_BINS] bin_sides, code_sides

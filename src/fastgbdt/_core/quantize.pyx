@@ -202,7 +202,7 @@ cdef void write_root(Growth* growth, const Tally* totals, const double* squares,
 
 cdef int quantize(Growth* growth, Buffer* memory, Buffer* partials,
                   int64_t* root_sums) except -1 nogil:
-    cdef int64_t k, n = growth.layout.n_outputs, n_rows = growth.table.n_rows
+    cdef int64_t n = growth.layout.n_outputs, n_rows = growth.table.n_rows
     cdef int64_t n_chunks = (n_rows + CHUNK - 1) // CHUNK, n_parts = (n_chunks + 1) * n
     cdef int n_threads = threads_for(growth, 4 * n_rows * n)
     cdef Tally* tallies = <Tally*>reserve(partials, n_parts * (sizeof(Tally) + sizeof(double)))

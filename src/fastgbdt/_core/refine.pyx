@@ -2,8 +2,7 @@
 
 from libc.stdint cimport int32_t, uint32_t
 
-from fastgbdt._core.growing cimport count_in_bin
-from fastgbdt._core.machine cimport Quad, prefetch
+from fastgbdt._core.machine cimport prefetch
 from fastgbdt._core.scan cimport best_score, limit_scores, take_best
 from fastgbdt._core.table cimport Feature, Slice, midpoint, value_in_row
 

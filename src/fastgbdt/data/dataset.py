@@ -82,7 +82,7 @@ def _candidates(
     if schema.offset is not None:
         is_used[schema.offset] = False
     numbers = np.empty(len(features), object)
-    for j in np.flatnonzero((features["n_levels"] > 0) & is_used):
+    for j in np.flatnonzero((features["n_levels"] > 0) & is_used).tolist():
         numbers[j] = np.arange(n_levels[j]) if j < n_columns else views[j - n_columns].numbers
     return np.concatenate(columns)[is_used], features[is_used], numbers[is_used]
 

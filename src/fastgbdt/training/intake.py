@@ -106,7 +106,7 @@ def make_table(matrix: Matrix, schema: Schema, rows: Rows, given: Given) -> Tabl
         column = f"The offset column {schema.names[schema.offset]!r}"
         offset = vectors.finite_numbers(read_column(matrix, schema.offset), column)
     # Kernels never write to it, but they ask for a writable array.
-    y = np.require(np.atleast_2d(vectors.finite_numbers(rows.y, name).T), requirements="CAWE")
+    y = np.require(np.atleast_2d(vectors.finite_numbers(rows.y, name).T), None, ["C", "A", "W"])
     weight = None if rows.weight is None else unit_mean(rows.weight, given.peers)
     targets = Targets(y, weight, offset, rows.query_start, _row_ids(rows, given), given.peers)
     return Table(matrix, targets)
