@@ -10,9 +10,9 @@ from fastgbdt._core.machine cimport float_bits
 from fastgbdt._core.scan cimport Run, best_score, take_best
 
 # Each level is ranked as if it had this many more rows at the node's mean.
-cdef double PRIOR_ROWS = 20
-# Sorting levels that mean nothing gains up to 2 / pi of the dispersion for each of them.
-cdef double CHANCE_GAIN = 0.5
+cdef double PRIOR_ROWS = 30
+# Sorting levels that mean nothing gains about 2 / pi of the dispersion for each of them.
+cdef double CHANCE_GAIN = 0.64
 
 cdef struct Levels:
     int n

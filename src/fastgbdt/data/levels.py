@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from fastgbdt._core.summary import row_priorities
@@ -16,7 +17,7 @@ from fastgbdt.data.schema import Schema
 from fastgbdt.data.targets import Targets
 from fastgbdt.forest import Forest
 
-MOST_SORTED_LEVELS = 255  # beyond it, the rarest levels share a bin
+MOST_SORTED_LEVELS = 255  # beyond it, a category is split by its orders alone
 MANY_LEVELS = 64  # from here on a category also gets orders
 N_FOLDS = 8
 MOST_ORDERED_OUTPUTS = 8
@@ -30,7 +31,7 @@ class LevelView:
     """A column made from a category by giving each level a number."""
 
     column: int
-    ordering: int  # 0 if the numbers only name bins
+    ordering: int
     numbers: NDArray[np.float32]  # (levels,)
     fold_numbers: NDArray[np.float32] | None  # (folds, levels), each without that fold's targets
     values: NDArray[np.float32]  # (rows,), as training sees them
@@ -56,10 +57,6 @@ def level_views(
         codes = np.fmin(read_column(matrix, position), n_levels).astype(np.intp)  # missing is last
         cells = folds * (n_levels + 1) + codes
         counts = peers.sum(np.bincount(codes, minlength=n_levels + 1))[:-1]
-        if n_levels > MOST_SORTED_LEVELS:
-            ranks = np.argsort(np.argsort(-counts, kind="stable"))
-            bins = np.minimum(ranks, MOST_SORTED_LEVELS - 1).astype(np.float32)
-            yield LevelView(position, 0, bins, None, _look_up(bins, codes))
         counts = counts.astype(np.float32)
         yield LevelView(position, BY_COUNT, counts, None, _look_up(counts, codes))
         effects = [
@@ -124,6 +121,20 @@ def as_seen_by_fold(forest: Forest, views: list[LevelView], fold: int) -> Forest
             sets = _sets(view.fold_numbers[fold], thresholds)
             nodes["set_start"][found] = sum(map(len, words)) + which * sets.shape[1]
             words.append(sets.ravel())
+    return replace(forest, nodes=nodes, set_words=np.concatenate(words))
+
+
+def with_shared_sets(forest: Forest) -> Forest:
+    """The forest with equal sets stored once. An order has few cuts, and each is a large set."""
+    if not forest.nodes["ordering"].any():
+        return forest
+    nodes, words = forest.nodes.copy(), [forest.set_words[:0]]
+    for size in np.setdiff1d(nodes["set_size"], 0):
+        found = np.flatnonzero(nodes["set_size"] == size)
+        sets = sliding_window_view(forest.set_words, size)[nodes["set_start"][found]]
+        distinct, which = np.unique(sets.view(f"V{4 * size}").ravel(), return_inverse=True)
+        nodes["set_start"][found] = sum(map(len, words)) + which * size
+        words.append(distinct.view(np.uint32))
     return replace(forest, nodes=nodes, set_words=np.concatenate(words))
 
 

@@ -140,7 +140,8 @@ class Automatic:
     def most_rounds(self) -> int:
         """Of a pilot. Small tables must be quick, and on huge ones each round is dear."""
         cells = self.n_rows * self._width
-        return round(_clip(min(self.n_rows / 4, 2e5 / cells ** (1 / 3)), 60, 1000))
+        limits = self.n_rows / 4, 1000 / math.sqrt(self.loss.n_outputs), 2e5 / cells ** (1 / 3)
+        return round(max(min(limits), 60))
 
     @property
     def _width(self) -> int:

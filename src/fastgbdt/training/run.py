@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt.data.levels import with_shared_sets
 from fastgbdt.forest import Forest
 from fastgbdt.model import Model
 from fastgbdt.params import Params
@@ -93,7 +94,7 @@ class Run:
         start, rounds = self._start, self._rounds[: n_kept - self._first]
         model = replace(
             start,
-            forest=start.forest.followed_by([trees for trees, _, _ in rounds]),
+            forest=with_shared_sets(start.forest.followed_by([trees for trees, _, _ in rounds])),
             train_score=np.append(start.train_score, [loss for _, loss, _ in rounds]),
             validation_score=np.empty(0),
             scoring="loss",
