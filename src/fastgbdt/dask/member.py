@@ -7,8 +7,8 @@ from queue import SimpleQueue
 from typing import Any
 
 from distributed import get_worker, secede
-from distributed.core import Status, error_message
-from distributed.protocol.pickle import dumps, loads
+from distributed.core import Status
+from distributed.protocol.pickle import dumps
 
 from fastgbdt.dask.mesh import Mesh, wait_for
 from fastgbdt.errors import WorkerLostError
@@ -26,10 +26,9 @@ class Member:
         self.result: Any = None  # the job sets it, even if it is cut short
         self._worker, self._name, self._loop = worker, name, asyncio.get_running_loop()
         self._task: Any = None
-        self._error: BaseException | None = None
         self._news: list[Any] = []
         self._answers: SimpleQueue[Any] = SimpleQueue()
-        self._is_dismissed = False
+        self._is_dismissed = self._has_succeeded = False
         self._wants_client, self._has_ended = asyncio.Event(), asyncio.Event()
         worker.extensions[name] = self
         worker.handlers[f"{name}-news"] = self._give_news
@@ -49,10 +48,12 @@ class Member:
         self._task = self._worker.state.tasks[self._worker.get_current_task()]
         try:
             job(self, *arguments)
-        except BaseException as error:
-            # A copy, whose traceback does not keep the job's tables alive.
-            self._error = loads(dumps(error_message(error)["exception"].data))
-        self._loop.call_soon_threadsafe(self._end)
+            self._has_succeeded = True
+        except WorkerLostError:
+            if not self._is_dismissed:
+                raise
+        finally:
+            self._loop.call_soon_threadsafe(self._end)
 
     def _is_abandoned(self) -> bool:
         """Dask cancels the task of a client that has gone."""
@@ -82,17 +83,17 @@ class Member:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._wants_client.wait(), POLL_SECONDS)
         self._wants_client.clear()
-        news = [self._news.pop(0) for _ in range(len(self._news))]
-        return dumps((news, self._has_ended.is_set()))
+        has_succeeded = self._has_succeeded  # read first, so that no news can come after it
+        return dumps(([self._news.pop(0) for _ in range(len(self._news))], has_succeeded))
 
-    async def _dismiss(self, reporter: str) -> bytes:
+    async def _dismiss(self, report: bool) -> bytes:
         self._is_dismissed = True
         if self._task is not None:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_ended.wait(), STOP_SECONDS)
         self._leave()
         result, self.result = self.result, None
-        return dumps((self._error, result if reporter == self._worker.address else None))
+        return dumps(result if report else None)
 
 
 def enrol(name: str, addresses: list[str], dask_worker: Any) -> None:

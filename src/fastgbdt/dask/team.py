@@ -1,14 +1,16 @@
 """The client's side of a job that several workers run in step."""
 
+import asyncio
 import pickle
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from distributed import Client, Future, get_client, get_worker, worker_client
+from distributed import Client, Future, KilledWorker, get_client, get_worker, worker_client
 
-from fastgbdt.dask.member import STOP_SECONDS, enrol, take_part
+from fastgbdt.dask.member import POLL_SECONDS, enrol, take_part
 from fastgbdt.errors import ParameterError, WorkerLostError
 
 
@@ -49,77 +51,95 @@ class Team:
         """`hear` gets all that the first worker tells or asks, and returns the answer, if any."""
         try:
             self._start(job)
-            has_ended = self._follow(hear)
+            has_succeeded = self._follow(hear)
         finally:
-            errors = self._dismiss()
-        # One worker's error stops the others, whose complaints about that say nothing.
+            errors = [task.exception() for task in self._tasks if task.status == "error"]
+            gone = self._dismiss()
+        if has_succeeded and self.result is not None:
+            return
         for error in errors:
-            if not isinstance(error, WorkerLostError):
+            if not isinstance(error, WorkerLostError | KilledWorker):
                 raise error
-        if errors or not has_ended or self.result is None:
-            gone = set(self._addresses) - set(self._survivors())
-            cause = f"The Dask worker {min(gone)} has gone." if gone else errors and errors[0]
+        if self._client.status != "running":
+            raise WorkerLostError("The Dask client was closed, or lost its scheduler.")
+        if gone:
             raise WorkerLostError(
-                f"{cause or 'A Dask worker stopped answering.'} Its log may say why; "
+                f"The Dask worker {gone[0]} has died or left the cluster. Its log may say why; "
                 "running out of memory is the usual cause."
             )
+        raise WorkerLostError(str(errors[0]) if errors else "Dask cancelled a worker's task.")
 
     def _start(self, job: Callable[..., None]) -> None:
-        client, name = self._client, self._name
-        with suppress(OSError):  # a worker that has died is noticed with the first news
-            client.run(enrol, name, self._addresses, workers=self._survivors())
-        self._tasks = [
-            client.submit(take_part, name, job, share, key=f"{name}-{rank}", workers=[address])
-            for rank, (address, share) in enumerate(self._shares.items())
-        ]
+        client, name, addresses = self._client, self._name, self._addresses
+        if len(self._each(addresses, self._enrol)) == len(addresses):
+            self._tasks = [
+                client.submit(take_part, name, job, share, key=f"{name}-{rank}", workers=[address])
+                for rank, (address, share) in enumerate(self._shares.items())
+            ]
 
     def _follow(self, hear: Callable[[Any], Any]) -> bool:
-        """Whether the first worker's job came to an end, good or bad."""
+        """Whether the first worker's job came to its end."""
         answer = None
         while self._is_whole():
-            replies = self._ask("news", self._addresses[:1], answer=answer)
+            replies = self._each(self._addresses[:1], partial(self._ask, "news", answer=answer))
             if not replies:
                 break
-            news, has_ended = replies[0]
+            news, has_succeeded = replies[self._addresses[0]]
             answer = None
             for item in news:
                 answer = hear(item)
-            if has_ended:
+            if has_succeeded:
                 return True
         return False
 
     def _is_whole(self) -> bool:
         has_failed = any(task.status in ("error", "cancelled") for task in self._tasks)
-        return not has_failed and self._survivors() == self._addresses
+        return bool(self._tasks) and not has_failed and self._survivors() == self._addresses
 
-    def _dismiss(self) -> list[BaseException]:
-        errors = [task.exception() for task in self._tasks if task.status == "error"]
+    def _dismiss(self) -> list[str]:
+        """Stop every worker and take the result. Returns those that did not answer."""
         try:
-            if survivors := self._survivors():
-                for error, result in self._ask(
-                    "dismiss", survivors, reporter=survivors[0], callback_timeout=STOP_SECONDS + 5
-                ):
-                    errors += [error] if error else []
-                    self.result = self.result if result is None else result
+            replies = {}
+            remaining = self._survivors()
+            while remaining and not replies:  # one at a time, until one has handed over its result
+                replies = self._each([remaining.pop(0)], partial(self._ask, "dismiss", report=True))
+            self.result = next(iter(replies.values()), None)
+            replies |= self._each(remaining, partial(self._ask, "dismiss", report=False))
         finally:
             for task in self._tasks:
                 task.release()
-        return errors
+        return [address for address in self._addresses if address not in replies]
 
     def _survivors(self) -> list[str]:
-        known = self._client.nthreads()
+        known = self._client.nthreads() if self._client.status == "running" else ()
         return [address for address in self._addresses if address in known]
 
-    def _ask(
-        self, what: str, workers: list[str], callback_timeout: float | None = None, **message: Any
-    ) -> list[Any]:
-        """The replies of those that answer. By way of the scheduler, as `Client.run` goes."""
-        client = self._client
-        replies = client.sync(
-            client.scheduler.broadcast,
-            msg={"op": f"{self._name}-{what}", **message},
-            workers=workers,
-            on_error="ignore",
-            callback_timeout=callback_timeout,
-        )
-        return [pickle.loads(reply) for reply in replies.values() if reply]
+    def _each(self, workers: list[str], request: Callable[[str], Any]) -> dict[str, Any]:
+        """The reply to `request` of each worker that gives one."""
+        if not workers or self._client.status != "running":
+            return {}
+        return self._client.sync(self._replies, workers, request)
+
+    async def _replies(self, workers: list[str], request: Callable[[str], Any]) -> dict[str, Any]:
+        calls = {address: asyncio.create_task(request(address)) for address in workers}
+        # Dask would go on trying to connect to a dead worker for half a minute.
+        while (await asyncio.wait(calls.values(), timeout=2 * POLL_SECONDS))[1]:
+            for address in calls.keys() - await self._client.nthreads():
+                calls[address].cancel()
+        replies = {}
+        for address, call in calls.items():
+            with suppress(OSError, asyncio.CancelledError):
+                replies[address] = call.result()
+        return replies
+
+    async def _enrol(self, address: str) -> None:
+        await self._client.run(enrol, self._name, self._addresses, workers=[address])
+
+    async def _ask(self, what: str, address: str, **message: Any) -> Any:
+        """By way of the scheduler, like `Client.run`, which would log every call."""
+        message["op"] = f"{self._name}-{what}"
+        broadcast = self._client.scheduler.broadcast
+        reply = (await broadcast(msg=message, workers=[address], on_error="ignore")).get(address)
+        if reply is None:
+            raise ConnectionError(address)
+        return pickle.loads(reply)
