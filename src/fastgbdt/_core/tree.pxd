@@ -6,7 +6,7 @@ cdef enum:
     LEAF = -1
 
 cdef struct Node:
-    double threshold      # a numeric split sends x <= threshold left; +inf parts missing from present
+    double threshold      # a numeric split sends x <= threshold left; at +inf, every present value
     double gain
     double weight         # of the training rows that reached the node
     int64_t count
