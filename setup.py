@@ -5,6 +5,7 @@ import platform
 import sys
 from pathlib import Path
 
+import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -41,7 +42,7 @@ def extension(name, sources, flags=()):
     return Extension(
         name,
         sources,
-        include_dirs=[str(CORE)],
+        include_dirs=[str(CORE), np.get_include()],
         depends=[str(header) for header in CORE.glob("*.h")],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,

@@ -16,7 +16,11 @@ from random_forests import random_matrix, random_model, reference_leaves, refere
 
 from fastgbdt._core.cpu import instruction_sets
 from fastgbdt._core.predict import Predictor
+from fastgbdt._core.predict_links import Link
+from fastgbdt._core.predict_scorer import Scorer
 from fastgbdt.data.matrix import SparseRows
+from fastgbdt.errors import DataError
+from fastgbdt.estimators.loaded import around
 from fastgbdt.forest import LEAF, NODE, Forest
 from fastgbdt.model import apply_link
 
@@ -37,21 +41,25 @@ def sparse_rows(matrix):
     return SparseRows(csr.indptr.astype(np.int64), csr.indices, csr.data, csr.shape)
 
 
+def raw_scores(predictor, matrix, n_threads):
+    return Scorer(predictor, Link("identity"), None, None).predict(matrix, n_threads)
+
+
 def check(forest, dense, convert=lambda matrix: matrix):
     """Check a batch large enough for plans, and batches too small for them."""
     scores, leaves = reference_scores(forest, dense), reference_leaves(forest, dense)
     copies = 8
     predictor, batch = Predictor(forest), convert(np.tile(dense, (copies, 1)))
     for n_threads in (1, 3):
-        found = predictor.raw_scores(batch, None, n_threads)
+        found = raw_scores(predictor, batch, n_threads)
         assert_array_equal(found, np.tile(scores, (copies, 1)))
     assert predictor.plans
     assert_array_equal(predictor.leaves(batch, 2), np.tile(leaves, (copies, 1)))
     for size in (1, 3, 70, 129):
-        assert_array_equal(predictor.raw_scores(convert(dense[:size]), None, 2), scores[:size])
+        assert_array_equal(raw_scores(predictor, convert(dense[:size]), 2), scores[:size])
     for first in range(0, 100, 5):
         rows, walker = slice(first, first + 5), Predictor(forest)
-        assert_array_equal(walker.raw_scores(convert(dense[rows]), None, 2), scores[rows])
+        assert_array_equal(raw_scores(walker, convert(dense[rows]), 2), scores[rows])
         assert_array_equal(walker.leaves(convert(dense[rows]), 1), leaves[rows])
         assert walker.plans is None
 
@@ -150,18 +158,20 @@ def test_forests_too_large_for_one_plan(n_trees, depth, n_plans):
     rng = np.random.default_rng(10)
     forest = full_trees(rng, n_trees, depth, 4, lambda size: rng.normal(size=size))
     matrix, predictor = rng.normal(size=(200, 4)), Predictor(forest)
-    found = predictor.raw_scores(np.tile(matrix, (30, 1)), None, 2)
+    found = raw_scores(predictor, np.tile(matrix, (30, 1)), 2)
     assert len(predictor.plans or []) == n_plans
     assert_array_equal(found, np.tile(walked(forest, matrix), (30, 1)))
+    linked = Scorer(predictor, Link("sigmoid"), None, None).predict(np.tile(matrix, (30, 1)), 2)
+    assert_array_equal(linked, apply_link("sigmoid", found))
 
 
 @pytest.mark.parametrize("n_rounds", [0, 50])
 def test_forests_without_splits(n_rounds):
     model = random_model(11, n_rounds=50, max_depth=0)
     forest, matrix = model.forest.first_rounds(n_rounds), random_matrix(model, 5000, 0)
-    scores = Predictor(forest).raw_scores(matrix, None, 2)
+    scores = raw_scores(Predictor(forest), matrix, 2)
     assert_array_equal(scores, reference_scores(forest, matrix))
-    assert Predictor(forest).raw_scores(matrix[:0], None, 2).shape == (0, 1)
+    assert raw_scores(Predictor(forest), matrix[:0], 2).shape == (0, 1)
 
 
 @pytest.mark.parametrize("n_rows", [4, 3000])
@@ -179,7 +189,7 @@ def test_adds_to_transposed_scores(shape, n_rows):
 def test_stages_and_offsets(vector, convert):
     model = random_model(14, n_rounds=5, n_outputs=3, vector=vector, offset=True)
     matrix = random_matrix(model, 200, 15)
-    stages = list(model.staged_raw_scores(convert(matrix), 2))
+    stages = list(model.decision_scorer.stages(convert(matrix), 2))
     assert len(stages) == 5
     for n_rounds, stage in enumerate(stages, 1):
         expected = reference_scores(model.forest.first_rounds(n_rounds), matrix) + matrix[:, -1:]
@@ -189,12 +199,22 @@ def test_stages_and_offsets(vector, convert):
 
 def test_stages_of_a_long_table_come_in_parts():
     model = random_model(16, n_features=2, n_rounds=20, n_outputs=3, max_depth=2)
-    matrix = random_matrix(model, 200_000, 17)
-    for n_rounds, stage in enumerate(model.staged_raw_scores(matrix, 2), 1):
+    matrix = random_matrix(model, 600_000, 17)
+    for n_rounds, stage in enumerate(model.decision_scorer.stages(matrix, 2), 1):
         expected = reference_scores(model.forest.first_rounds(n_rounds), matrix[-9:])
         assert_array_equal(stage[-9:], expected)
         stage[:] = 0  # a caller's edits must not reach later stages
     assert n_rounds == 20
+
+
+@pytest.mark.parametrize("n_rows", [2, 5000])
+@pytest.mark.parametrize("depth", [7, 8])
+def test_stages_with_leaves_in_and_beyond_a_byte(depth, n_rows):
+    rng = np.random.default_rng(30)
+    forest = full_trees(rng, 4, depth, 9, lambda size: rng.normal(size=size))
+    matrix = rng.normal(size=(n_rows, 9))
+    stages = Scorer(Predictor(forest), Link("identity"), None, None).stages(matrix, 2)
+    assert_array_equal(list(stages), [walked(forest.first_rounds(n), matrix) for n in range(1, 5)])
 
 
 def test_many_callers_share_a_model_that_still_pickles():
@@ -215,7 +235,7 @@ def test_misuse_is_refused():
     with pytest.raises(ValueError, match="2 dimensions"):
         predictor.leaves(matrix[0], 1)
     with pytest.raises(ValueError, match="no column 5"):
-        predictor.raw_scores(matrix, 5, 1)
+        Scorer(predictor, Link("identity"), 5, None)
     for dtype in (object, np.float16, np.dtype(float).newbyteorder()):
         with pytest.raises(TypeError, match="Cannot predict"):
             predictor.leaves(matrix.astype(dtype), 1)
@@ -254,6 +274,75 @@ def test_links(order):
         linked = apply_link(link, scores)
         assert_allclose(linked, expected, rtol=2e-15, atol=1e-300)
         assert_array_equal(np.vstack([apply_link(link, row[None]) for row in scores]), linked)
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 9, 5000])
+@pytest.mark.parametrize("vector", [False, True])
+@pytest.mark.parametrize(
+    ("task", "link", "n_outputs"),
+    [
+        ("regression", "identity", 1),
+        ("regression", "exp", 1),
+        ("regression", "exp", 2),
+        ("regression", "sort", 1),
+        ("regression", "sort", 3),
+        ("classification", "sigmoid", 1),
+        ("classification", "double_sigmoid", 1),
+        ("classification", "softmax", 3),
+    ],
+)
+def test_one_call_equals_scores_then_link(task, link, n_outputs, vector, n_rows):
+    model = random_model(26, n_rounds=6, task=task, link=link, n_outputs=n_outputs, vector=vector)
+    if task == "classification":
+        model = replace(model, classes=np.array(["a", "bb", "c"][: max(2, n_outputs)]))
+    distinct = random_matrix(model, 50, 27)
+    rows = np.arange(n_rows) % 50
+    estimator, matrix = around(model, 2), distinct[rows]
+
+    def expected(n_rounds):
+        raw = reference_scores(model.forest.first_rounds(n_rounds), distinct)[rows]
+        linked = model.apply_link(raw)
+        if task == "regression":
+            return {"predict": linked[:, 0] if n_outputs == 1 else linked}
+        flat = raw[:, 0] if n_outputs == 1 else raw
+        return {"predict": model.labels(raw), "predict_proba": linked, "decision_function": flat}
+
+    for method, last in expected(6).items():
+        assert_array_equal(getattr(estimator, method)(matrix), last, strict=True)
+        stages = list(getattr(estimator, f"staged_{method}")(matrix))
+        assert_array_equal(stages[2], expected(3)[method], strict=True)
+        assert_array_equal(stages[5], last, strict=True)
+
+
+def test_one_row_that_tests_thousands_of_columns():
+    rng = np.random.default_rng(28)
+    for n_trees in (16, 17, 18, 30):  # on both sides of the keys that fit on the stack
+        forest = full_trees(rng, n_trees, 6, 9000, lambda size: rng.normal(size=size))
+        row = rng.normal(size=(1, 9000))
+        assert_array_equal(raw_scores(Predictor(forest), row, 1), walked(forest, row))
+
+
+def test_only_plain_arrays_skip_encoding():
+    model = random_model(29)
+    plain = np.arange(10.0).reshape(2, 5)
+    estimator, is_plain = around(model, 1), model.prediction_scorer.is_plain
+    unaligned = np.frombuffer(b" " + plain.tobytes(), offset=1).reshape(2, 5)
+    for code in np.typecodes["AllInteger"] + "fd":
+        assert is_plain(plain.astype(code))
+        assert_array_equal(estimator.predict(plain.astype(code)), estimator.predict(plain))
+    swapped = plain.astype(plain.dtype.newbyteorder())
+    for table in (unaligned, swapped, plain.astype("f2"), plain.astype(object), plain.tolist()):
+        assert not is_plain(table)
+        assert_array_equal(estimator.predict(table), estimator.predict(plain))
+    assert not is_plain(np.ma.masked_less(plain, 3))
+    assert not is_plain(plain.astype("T"))
+    assert not is_plain(np.broadcast_to(0.0, (2**31, 5)))
+    assert not random_model(29, n_categorical=1).prediction_scorer.is_plain(plain)
+    for table in (plain[0], plain[:, :4], plain[None], plain + 1j):
+        with pytest.raises(DataError):
+            estimator.predict(table)
+    with pytest.raises(DataError, match="offset column"):
+        around(random_model(29, offset=True), 1).predict(plain * np.nan)
 
 
 def test_labels():

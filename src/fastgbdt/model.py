@@ -1,18 +1,19 @@
 """Everything that a fit produces: a schema, a forest and a link function."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt._core import predict_links
 from fastgbdt._core.predict import Predictor
-from fastgbdt._core.predict_links import exponential, likeliest, sigmoid, softmax
+from fastgbdt._core.predict_scorer import Scorer
 from fastgbdt.data.matrix import Matrix
 from fastgbdt.data.schema import Schema
 from fastgbdt.forest import Forest
+from fastgbdt.limits import MAX_ROWS
 
 Task = Literal["regression", "classification", "ranking"]
 # From raw score to prediction: f, exp(f), sigmoid(f), sigmoid(2f), softmax(f), and each row's
@@ -33,17 +34,47 @@ class Model:
     validation_score: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     scoring: str = "loss"  # what `validation_score` measures
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached kernels, which hold pointers."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @cached_property
+    def prediction_scorer(self) -> Scorer:
+        """Probabilities, or else predictions: 1-D unless the model has `output_names`."""
+        return self._scorer(predict_links.Link(self.link, flat=self.output_names is None))
+
+    @cached_property
+    def label_scorer(self) -> Scorer:
+        return self._scorer(self._likeliest)
+
+    @cached_property
+    def decision_scorer(self) -> Scorer:
+        """Raw scores, 1-D if there is one output."""
+        return self._scorer(predict_links.Link("identity", flat=True))
+
+    @cached_property
+    def _raw_scorer(self) -> Scorer:
+        return self._scorer(predict_links.Link("identity"))
+
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self.forest)
 
+    @cached_property
+    def _likeliest(self) -> predict_links.Link:
+        if self.classes is None:
+            raise TypeError(f"A {self.task} model has no classes.")
+        return predict_links.Link("likeliest", classes=self.classes)
+
+    def _scorer(self, link: predict_links.Link) -> Scorer:
+        # Encoding recodes categories and times, and checks offsets.
+        needs_encoding = self.schema.not_numeric or self.schema.offset is not None
+        max_plain_rows = None if needs_encoding else MAX_ROWS
+        return Scorer(self._predictor, link, self.schema.offset, max_plain_rows)
+
     def raw_scores(self, matrix: Matrix, n_threads: int) -> NDArray[np.float64]:
         """The base score, plus the offset column, plus the trees: (rows, outputs)."""
-        return self._predictor.raw_scores(matrix, self.schema.offset, n_threads)
-
-    def staged_raw_scores(self, matrix: Matrix, n_threads: int) -> Iterator[NDArray[np.float64]]:
-        """The raw scores after each round, each in an array of its own."""
-        return self._predictor.staged_raw_scores(matrix, self.schema.offset, n_threads)
+        return self._raw_scorer.predict(matrix, n_threads)
 
     def leaves(self, matrix: Matrix, n_threads: int) -> NDArray[np.int32]:
         """Each row's leaf in each tree, counted from the tree's root: (rows, trees)."""
@@ -55,24 +86,9 @@ class Model:
 
     def labels(self, raw: NDArray[np.float64]) -> NDArray[Any]:
         """Each row's likeliest class."""
-        if self.classes is None:
-            raise TypeError(f"A {self.task} model has no classes.")
-        return self.classes[likeliest(raw)]
+        return self._likeliest.apply(raw)
 
 
 def apply_link(link: Link, raw: NDArray[np.float64]) -> NDArray[np.float64]:
     """Predictions from (rows, outputs) raw scores. The identity returns `raw` itself."""
-    match link:
-        case "identity":
-            return raw
-        case "sigmoid":
-            return sigmoid(raw, 1.0)
-        case "double_sigmoid":
-            return sigmoid(raw, 2.0)
-        case "softmax":
-            return softmax(raw)
-        case "exp":
-            return exponential(raw)
-        case "sort":
-            return np.sort(raw, axis=1)
-    raise ValueError(f"There is no link named {link!r}.")
+    return raw if link == "identity" else predict_links.Link(link).apply(raw)

@@ -1,18 +1,20 @@
 """Sends rows through a forest, by whichever of two methods is cheaper. Both give the same bits."""
 
-cimport cython
 from libc.math cimport ceil, log2
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memcpy
 
+from fastgbdt._core.predict_arrays cimport (
+    NPY_INT32, NPY_NTYPES_LEGACY, PyArray_Check, PyArray_CheckExact, PyArray_DIM,
+    PyArray_ISALIGNED, PyArray_ISNOTSWAPPED, PyArray_NDIM, PyArray_TYPE, PyArrayObject,
+    address, import_array, new_array, strided
+)
 from fastgbdt._core.predict_blocks cimport run_plan
 from fastgbdt._core.predict_data cimport (
     FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
-    Job, Rows, Strided, Trees, address, cell, strided, value_at
+    Kind, Strided, finish_task, start_task
 )
 from fastgbdt._core.predict_masks cimport BLOCK_ROWS
 from fastgbdt._core.predict_plan cimport MAX_TREE_NODES, Plan, make_plans
-from fastgbdt._core.predict_walk cimport Walker
 from fastgbdt._core.tree cimport Node
 
 from dataclasses import replace
@@ -20,6 +22,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastgbdt._core.pool import MAX_THREADS
+
+import_array()
 
 cdef enum:  # rough costs in cycles, which only ever decide how a result is reached
     WALK_STEP = 3
@@ -31,22 +35,29 @@ cdef enum:  # rough costs in cycles, which only ever decide how a result is reac
     BLOCK_TREE = 100
     BLOCK_COLUMN = 100
     BLOCKS_START = 4_000
+    WORTH_RELEASING_GIL = 20_000
     WORTH_THREADS = 60_000
 
 cdef enum:
-    STAGED_LEAVES = 1 << 23  # found at once, unless that makes fewer than STAGED_TREES trees
-    STAGED_TREES = 16
+    UNREADABLE = -1
 
-cdef object empty = np.empty, contiguous = np.ascontiguousarray, ndarray = np.ndarray
-cdef object float64 = np.dtype(np.float64)
+cdef object contiguous = np.ascontiguousarray, float64 = np.dtype(np.float64)
 cdef int max_threads = MAX_THREADS
-cdef dict KINDS = {
-    np.dtype(name): kind
-    for name, kind in dict(
-        f4=FLOAT32, f8=FLOAT64, i1=INT8, i2=INT16, i4=INT32, i8=INT64,
-        u1=UINT8, u2=UINT16, u4=UINT32, u8=UINT64, bool=UINT8,
-    ).items()
-}
+cdef dict KINDS = dict(
+    f4=FLOAT32, f8=FLOAT64, i1=INT8, i2=INT16, i4=INT32, i8=INT64,
+    u1=UINT8, u2=UINT16, u4=UINT32, u8=UINT64, b1=UINT8,
+)
+cdef int[<int>NPY_NTYPES_LEGACY] kind_of_type  # by NumPy's type number
+for type_number in range(NPY_NTYPES_LEGACY):
+    kind_of_type[type_number] = UNREADABLE
+for dtype in map(np.dtype, np.typecodes["AllInteger"] + "fd?"):
+    kind_of_type[dtype.num] = KINDS[dtype.str[1:]]
+
+
+cdef inline int kind_of(PyArrayObject* array) noexcept:
+    if 0 <= PyArray_TYPE(array) < NPY_NTYPES_LEGACY and PyArray_ISNOTSWAPPED(array):
+        return kind_of_type[PyArray_TYPE(array)]
+    return UNREADABLE
 
 
 cdef bint well_formed(const Rows* rows, int64_t n_entries) noexcept nogil:
@@ -71,7 +82,7 @@ cdef object read_sparse(matrix, Rows* rows):
     columns = contiguous(matrix.columns, np.int32)
     values = contiguous(matrix.values, np.float32 if matrix.values.dtype == "f4" else float64)
     rows.values.n_rows, rows.values.n_columns = matrix.shape
-    rows.values.data, rows.kind = address(values), KINDS[values.dtype]
+    rows.values.data, rows.kind = address(values), <Kind>kind_of(<PyArrayObject*>values)
     rows.row_start, rows.columns = <int64_t*>address(row_start), <int32_t*>address(columns)
     if row_start.size != rows.values.n_rows + 1 or not well_formed(
         rows, min(columns.size, values.size)
@@ -82,29 +93,17 @@ cdef object read_sparse(matrix, Rows* rows):
 
 cdef object read_rows(matrix, Rows* rows):
     """Returns what the caller must hold while it uses `rows`."""
-    if not isinstance(matrix, ndarray):
+    if not PyArray_Check(matrix):
         return read_sparse(matrix, rows)
-    kind = KINDS.get(matrix.dtype)
-    if kind is None:
+    cdef int kind = kind_of(<PyArrayObject*>matrix)
+    if kind == UNREADABLE:
         raise TypeError(f"Cannot predict from a matrix of {matrix.dtype}.")
-    rows.values, rows.kind, rows.row_start = strided(matrix), kind, NULL
+    rows.values, rows.kind, rows.row_start = strided(matrix), <Kind>kind, NULL
     return matrix
 
 
-@cython.final
 cdef class Predictor:
     """Safe to use from many threads. The forest's nodes must be valid and must not change."""
-
-    cdef object forest
-    cdef tuple arrays  # what `trees` points into
-    cdef Trees trees
-    cdef const double* base_score
-    cdef int64_t n_outputs
-    cdef double steps_per_row
-    cdef Walker walker
-    cdef bint can_plan
-    cdef double forgone  # the cycles that plans would have saved so far
-    cdef readonly list plans  # None until they pay
 
     def __cinit__(self, forest):
         nodes, start = contiguous(forest.nodes), contiguous(forest.tree_start, np.int64)
@@ -125,44 +124,15 @@ cdef class Predictor:
         )
         self.measure_trees(nodes.size)
 
-    def __reduce__(self):
-        return Predictor, (self.forest,)
-
     cdef int measure_trees(self, int64_t n_nodes) except -1:
         cdef int64_t tree, first, end
-        self.can_plan = True
         for tree in range(self.trees.n_trees):
             first, end = self.trees.start[tree], self.trees.start[tree + 1]
             if not 0 <= first < end <= n_nodes:
                 raise ValueError(f"Tree {tree} lies outside the forest's nodes.")
             self.steps_per_row += log2(<double>(end - first + 1))
-            self.can_plan &= end - first <= MAX_TREE_NODES
+            self.most_nodes = max(self.most_nodes, end - first)
         return 0
-
-    def raw_scores(self, matrix, offset_column, int n_threads):
-        """The base score, plus the offset column unless that is None, plus the trees."""
-        cdef Job job
-        _held = self.begin(&job, matrix)
-        scores = self.start_scores(&job, offset_column)
-        self.run(&job, n_threads)
-        return scores
-
-    def staged_raw_scores(self, matrix, offset_column, int n_threads):
-        """The raw scores after each round, each in an array of its own."""
-        cdef Job job
-        _held = self.begin(&job, matrix)
-        scores = self.start_scores(&job, offset_column)
-        cdef int64_t n_rows = job.output.n_rows, per_round = self.trees.per_round, first, tree
-        cdef int64_t size = max(STAGED_LEAVES // max(n_rows, 1), <int64_t>STAGED_TREES)
-        size = (size + per_round - 1) // per_round * per_round
-        leaves = empty((min(size, self.trees.n_trees), n_rows), np.int32)
-        for first in range(0, self.trees.n_trees, size):
-            part = self.part(first, min(first + size, self.trees.n_trees))
-            part.fill_leaves(matrix, leaves.T, n_threads)
-            for tree in range(part.trees.n_trees):
-                self.add_tree(first + tree, <int32_t*>address(leaves) + tree * n_rows, &job.output)
-                if (tree + 1) % per_round == 0:
-                    yield scores.copy()
 
     def add_scores(self, matrix, scores, int n_threads):
         """Add the trees, without the base score, to float64 (rows, outputs) of any strides."""
@@ -176,14 +146,14 @@ cdef class Predictor:
 
     def leaves(self, matrix, int n_threads):
         """Each row's leaf in each tree, counted from the tree's root."""
-        leaves = empty((matrix.shape[0], self.trees.n_trees), np.int32)
+        leaves = new_array(matrix.shape[0], self.trees.n_trees, NPY_INT32)
         self.fill_leaves(matrix, leaves, n_threads)
         return leaves
 
     cdef int fill_leaves(self, matrix, leaves, int n_threads) except -1:
         cdef Job job
         _held = self.begin(&job, matrix)
-        job.output, job.wants_leaves = strided(leaves), True
+        job.output, job.leaf_size = strided(leaves), leaves.itemsize
         return self.run(&job, n_threads)
 
     cdef Predictor part(self, int64_t first, int64_t end):
@@ -191,22 +161,18 @@ cdef class Predictor:
             return self
         return Predictor(replace(self.forest, tree_start=self.arrays[1][first:end + 1]))
 
-    cdef void add_tree(self, int64_t tree, const int32_t* leaves, const Strided* scores) noexcept:
-        cdef int64_t row, k, width = self.trees.leaf_width, n_outputs = self.n_outputs
-        cdef const double* values = self.trees.values + self.trees.start[tree] * width
-        cdef double* sums = <double*>cell(scores, 0, tree % self.trees.per_round)
-        with nogil:
-            if width == 1:
-                for row in range(scores.n_rows):
-                    sums[row * n_outputs] += values[leaves[row]]
-            else:
-                for row in range(scores.n_rows):
-                    for k in range(width):
-                        sums[row * width + k] += values[leaves[row] * width + k]
+    cdef bint is_dense_matrix(self, table, int64_t max_rows) noexcept:
+        """A subclass is not, as it may give its values another meaning, such as a mask."""
+        cdef PyArrayObject* array = <PyArrayObject*>table
+        return (
+            PyArray_CheckExact(table) and PyArray_NDIM(array) == 2 and PyArray_ISALIGNED(array)
+            and kind_of(array) != UNREADABLE and PyArray_DIM(array, 0) <= max_rows
+            and PyArray_DIM(array, 1) == self.trees.n_features
+        )
 
     cdef object begin(self, Job* job, matrix):
         """Returns what the caller must hold while it uses `job`."""
-        job.trees, job.wants_leaves = &self.trees, False
+        job.trees, job.leaf_size, job.start, job.finish = &self.trees, 0, NULL, NULL
         held = read_rows(matrix, &job.rows)
         if job.rows.values.n_columns != self.trees.n_features:
             raise ValueError(
@@ -214,26 +180,6 @@ cdef class Predictor:
                 f"but the forest was fitted on {self.trees.n_features}."
             )
         return held
-
-    cdef object start_scores(self, Job* job, offset_column):
-        cdef int64_t row, k, n_rows = job.rows.values.n_rows, n_outputs = self.n_outputs
-        cdef int64_t column = 0 if offset_column is None else offset_column
-        cdef double offset
-        scores = empty((n_rows, n_outputs))
-        job.output = strided(scores)
-        cdef double* sums = <double*>job.output.data
-        if offset_column is None:
-            for k in range(min(n_rows, 1) * n_outputs):
-                sums[k] = self.base_score[k]
-            repeat_first_row(sums, n_outputs, n_rows * n_outputs)
-            return scores
-        if not 0 <= column < self.trees.n_features:
-            raise ValueError(f"The matrix has no column {column} to take offsets from.")
-        for row in range(n_rows):
-            offset = value_at(&job.rows, row, column)
-            for k in range(n_outputs):
-                sums[row * n_outputs + k] = self.base_score[k] + offset
-        return scores
 
     cdef double n_columns(self) noexcept:
         """How many columns the trees test, or a bound until that is known."""
@@ -263,9 +209,12 @@ cdef class Predictor:
     cdef int run(self, const Job* job, int n_threads) except -1:
         """Plans are built once walking has cost as much extra as building them would."""
         if job.output.n_rows == 0 or self.trees.n_trees == 0:
+            start_task(job, 0, job.output.n_rows)
+            finish_task(job, 0, job.output.n_rows)
             return 0
         cdef double walking = self.walk_cycles(&job.rows)
-        cdef double saving = walking - self.block_cycles(&job.rows) if self.can_plan else 0
+        cdef bint can_plan = self.most_nodes <= MAX_TREE_NODES
+        cdef double saving = walking - self.block_cycles(&job.rows) if can_plan else 0
         if walking < WORTH_THREADS:
             n_threads = 1
         n_threads = max(1, min(n_threads, max_threads))
@@ -274,22 +223,22 @@ cdef class Predictor:
             if self.forgone > PLAN_START + PLAN_SPLIT * self.n_splits():
                 self.plans = make_plans(&self.trees)
         if saving > 0 and self.plans is not None:
-            for plan in self.plans:
-                run_plan(job, &(<Plan>plan).layout, n_threads)
-            return 0
+            return self.run_plans(job, n_threads)
         cdef Walker walker = self.walker
         if walker is None:
             walker = Walker()
             walker.prepare(&self.trees)
             self.walker = walker
+        if walking < WORTH_RELEASING_GIL:
+            return walker.run_briefly(job)
         return walker.run(job, n_threads)
 
-
-cdef void repeat_first_row(double* values, int64_t n_filled, int64_t n_values) noexcept nogil:
-    cdef int64_t n, period = n_filled
-    while n_filled < n_values:
-        n = min(period, n_values - n_filled)
-        memcpy(values + n_filled, values, n * sizeof(double))
-        n_filled += n
-        if period < 1024:
-            period = n_filled
+    cdef int run_plans(self, const Job* job, int n_threads) except -1:
+        cdef list plans = self.plans
+        cdef Job share = job[0]
+        cdef Py_ssize_t i, last = len(plans) - 1
+        for i in range(last + 1):
+            share.start = job.start if i == 0 else NULL
+            share.finish = job.finish if i == last else NULL
+            run_plan(&share, &(<Plan>plans[i]).layout, n_threads)
+        return 0

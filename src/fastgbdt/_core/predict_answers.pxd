@@ -7,31 +7,21 @@ from libc.stdint cimport (
 from libc.stdlib cimport labs
 from libc.string cimport memset
 
+from fastgbdt._core.machine cimport prefetch
 from fastgbdt._core.predict_data cimport (
     FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32,
-    Rows, Strided, cell, entry_value, prefetch
+    Rows, Strided, cell, entry_value
 )
 from fastgbdt._core.predict_grid cimport Grid, cell_of
 from fastgbdt._core.predict_masks cimport (
     BLOCK_ROWS, MASK_WORDS, PARTS, VECTOR_BYTES, Mask, fill, flip_row, transpose_32
 )
 from fastgbdt._core.predict_plan cimport SETS_PER_GROUP, Column, Cut, Layout, SetGroup
+from fastgbdt._core.table cimport number_t
 
 ctypedef fused real:
     float
     double
-
-ctypedef fused number:
-    float
-    double
-    int8_t
-    uint8_t
-    int16_t
-    uint16_t
-    int32_t
-    uint32_t
-    int64_t
-    uint64_t
 
 cdef enum:
     TILE_COLUMNS = 16  # copied out of the rows together
@@ -179,17 +169,17 @@ cdef inline void answer_column(Block* block, const Column* column, const real* x
         answer_sets(block, column, x)
 
 
-cdef inline void copy_numbers(const number* corner, const Strided* matrix, const Column* columns,
+cdef inline void copy_numbers(const number_t* corner, const Strided* matrix, const Column* columns,
                               int64_t n_columns, int64_t n_rows, real* tile) noexcept nogil:
     cdef int64_t c, i, row = 0, n_lines = 0, stride = matrix.row_stride
     cdef int64_t[TILE_COLUMNS] offsets, lines  # lines: enough offsets to touch each cache line
     cdef const char* source
     for c in range(n_columns):
         offsets[c] = columns[c].feature * matrix.column_stride
-    if stride == sizeof(number):
+    if stride == sizeof(number_t):
         for c in range(n_columns):
             for i in range(n_rows):
-                tile[c * TILE_STRIDE + i] = <real>(<const number*>(<char*>corner + offsets[c]))[i]
+                tile[c * TILE_STRIDE + i] = <real>(<number_t*>(<char*>corner + offsets[c]))[i]
         return
     for c in range(n_columns):
         if c == 0 or c == n_columns - 1 or labs(offsets[c + 1] - lines[n_lines - 1]) > 64:
@@ -202,12 +192,12 @@ cdef inline void copy_numbers(const number* corner, const Strided* matrix, const
         for c in range(n_columns):
             source = <char*>corner + row * stride + offsets[c]
             for i in range(8):
-                tile[c * TILE_STRIDE + row + i] = <real>(<const number*>(source + i * stride))[0]
+                tile[c * TILE_STRIDE + row + i] = <real>(<const number_t*>(source + i * stride))[0]
         row += 8
     for c in range(n_columns):
         source = <char*>corner + offsets[c]
         for i in range(row, n_rows):
-            tile[c * TILE_STRIDE + i] = <real>(<const number*>(source + i * stride))[0]
+            tile[c * TILE_STRIDE + i] = <real>(<const number_t*>(source + i * stride))[0]
 
 
 cdef inline void copy_tile(const Block* block, const Rows* rows, const Column* columns, int64_t n,

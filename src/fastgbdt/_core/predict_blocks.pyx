@@ -4,7 +4,8 @@ from libc.stdint cimport int64_t, uint16_t, uint32_t
 
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.predict_answers cimport TILE_COLUMNS, TILE_STRIDE, Block, answer_questions
-from fastgbdt._core.predict_data cimport Rows, address
+from fastgbdt._core.predict_arrays cimport address
+from fastgbdt._core.predict_data cimport Rows, finish_task, start_task
 from fastgbdt._core.predict_leaves cimport TREES_AT_ONCE, Tally, add_leaf_values, write_leaves
 from fastgbdt._core.predict_masks cimport BLOCK_ROWS, Mask
 from fastgbdt._core.predict_plan cimport SETS_PER_GROUP, Arena
@@ -25,10 +26,12 @@ cdef void run_block(void* context, int64_t index, int slot) noexcept nogil:
     worker.block.first_row = worker.tally.first_row = first_row
     worker.block.n_rows = worker.tally.n_rows = min(job.output.n_rows - first_row, BLOCK_ROWS)
     answer_questions(&worker.block, &job.rows)
-    if job.wants_leaves:
+    start_task(job, first_row, worker.block.n_rows)
+    if job.leaf_size:
         write_leaves(job, worker.block.layout, &worker.tally)
     else:
         add_leaf_values(job, worker.block.layout, &worker.tally)
+    finish_task(job, first_row, worker.block.n_rows)
 
 
 cdef int equip(Worker* worker, const Job* job, const Layout* layout, Arena memory) except -1:

@@ -1,18 +1,18 @@
 # What prediction reads and writes, as plain pointers. All strides are in bytes.
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 )
 
 from fastgbdt._core.tree cimport Node
 
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
-
 cdef enum Kind:
     FLOAT32, INT8, UINT8, INT16, UINT16  # every value of these fits a float
     FLOAT64, INT32, UINT32, INT64, UINT64
+
+ctypedef fused leaf_t:  # a leaf's place in its tree
+    uint8_t
+    int32_t
 
 cdef struct Trees:
     const Node* nodes
@@ -41,37 +41,33 @@ cdef struct Rows:
 cdef struct Job:
     const Trees* trees
     Rows rows
-    Strided output  # float64 scores to add to, or int32 leaves to fill
-    bint wants_leaves
+    Strided output  # float64 scores to add to, or leaves to fill
+    int leaf_size  # in bytes, 1 or 4; 0 for scores
+    # Unless NULL, these run on each task's rows before the first tree and after the last.
+    void (*start)(const Job* job, int64_t first, int64_t n_rows) noexcept nogil
+    void (*finish)(const Job* job, int64_t first, int64_t n_rows) noexcept nogil
+    void* context  # theirs
 
 
-cdef inline char* address(array) except? NULL:
-    """Valid for as long as the caller holds the array."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    cdef char* data = <char*>view.buf
-    PyBuffer_Release(&view)
-    return data
+cdef inline void start_task(const Job* job, int64_t first, int64_t n_rows) noexcept nogil:
+    if job.start != NULL:
+        job.start(job, first, n_rows)
 
 
-cdef inline Strided strided(array) except *:
-    """Valid for as long as the caller holds the array."""
-    cdef Py_buffer view
-    cdef Strided result
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    try:
-        if view.ndim != 2:
-            raise ValueError(f"Expected an array of 2 dimensions, but it has {view.ndim}.")
-        result.data = <char*>view.buf
-        result.n_rows, result.n_columns = view.shape[0], view.shape[1]
-        result.row_stride, result.column_stride = view.strides[0], view.strides[1]
-    finally:
-        PyBuffer_Release(&view)
-    return result
+cdef inline void finish_task(const Job* job, int64_t first, int64_t n_rows) noexcept nogil:
+    if job.finish != NULL:
+        job.finish(job, first, n_rows)
 
 
 cdef inline char* cell(const Strided* array, int64_t row, int64_t column) noexcept nogil:
     return array.data + row * array.row_stride + column * array.column_stride
+
+
+cdef inline void put_leaf(char* place, int leaf_size, int32_t leaf) noexcept nogil:
+    if leaf_size == 1:
+        (<uint8_t*>place)[0] = leaf
+    else:
+        (<int32_t*>place)[0] = leaf
 
 
 cdef inline double number_at(const char* place, Kind kind) noexcept nogil:

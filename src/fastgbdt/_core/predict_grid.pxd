@@ -6,7 +6,9 @@
 
 from libc.math cimport fabsf, isfinite
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
+
+from fastgbdt._core.machine cimport float_bits
 
 cdef enum:
     CELLS_PER_THRESHOLD = 16  # at most
@@ -22,16 +24,10 @@ cdef struct Grid:
     uint16_t* below  # for each cell, the thresholds in lower cells
 
 
-cdef inline int32_t bits_of(float x) noexcept nogil:
-    cdef int32_t bits
-    memcpy(&bits, &x, 4)
-    return bits
-
-
 cdef inline int32_t scaled(const Grid* grid, float x) noexcept nogil:
     cdef float distance = x - grid.centre
-    cdef int32_t size = (bits_of(fabsf(distance) + grid.linear_range) & 0x7FFFFFFF)
-    size -= bits_of(grid.linear_range)
+    cdef int32_t size = (float_bits(fabsf(distance) + grid.linear_range) & 0x7FFFFFFF)
+    size -= float_bits(grid.linear_range)
     return -size if distance < 0 else size
 
 

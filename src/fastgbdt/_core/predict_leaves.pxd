@@ -1,8 +1,8 @@
 # From the answers to each row's leaves, and from leaves to scores.
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
-from fastgbdt._core.predict_data cimport Job, Strided, cell
+from fastgbdt._core.predict_data cimport Job, Strided, cell, put_leaf
 from fastgbdt._core.predict_masks cimport (
     BLOCK_ROWS, DOUBLES, PARTS, Doubles, Mask, fill, trailing_zeros, transpose_8
 )
@@ -160,10 +160,12 @@ cdef inline void write_leaves(const Job* job, const Layout* layout,
                               const Tally* tally) noexcept nogil:
     cdef const PlannedTree* tree
     cdef Strided output = job.output
-    cdef int64_t t, row
+    cdef uint32_t* leaves = tally.leaves
+    cdef int64_t t, row, n_rows = tally.n_rows
+    cdef int leaf_size = job.leaf_size
     for t in range(layout.n_trees):
         tree = layout.trees + t
-        find_leaves(tally, tree, tally.leaves)
-        output.data = cell(&job.output, tally.first_row, tree.index)
-        for row in range(tally.n_rows):
-            (<int32_t*>cell(&output, row, 0))[0] = tree.leaf_nodes[tally.leaves[row]]
+        find_leaves(tally, tree, leaves)
+        output.data, nodes = cell(&job.output, tally.first_row, tree.index), tree.leaf_nodes
+        for row in range(n_rows):
+            put_leaf(cell(&output, row, 0), leaf_size, nodes[leaves[row]])

@@ -22,3 +22,4 @@ cdef class Walker:
     cdef object places  # the array behind `route.place_of`
     cdef int prepare(self, const Trees* trees) except -1
     cdef int run(self, const Job* job, int n_threads) except -1
+    cdef int run_briefly(self, const Job* job) except -1

@@ -7,11 +7,14 @@ on the data, so that their cache misses overlap.
 
 from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 
-from fastgbdt._core.elementary cimport bits_of_double, double_of_bits
+from fastgbdt._core.machine cimport bits_double, double_bits
 from fastgbdt._core.pool cimport parallel_for
+from fastgbdt._core.predict_arrays cimport address
 from fastgbdt._core.predict_data cimport (
-    FLOAT32, FLOAT64, Kind, Rows, Strided, address, cell, entry_value, number_at
+    FLOAT32, FLOAT64, Kind, Rows, Strided,
+    cell, entry_value, finish_task, number_at, put_leaf, start_task
 )
+from fastgbdt._core.sorting cimport key_of
 from fastgbdt._core.tree cimport LEAF, Node
 
 import numpy as np
@@ -19,6 +22,7 @@ import numpy as np
 cdef enum:
     TREES_IN_STEP = 16
     ROWS_PER_TASK = 4
+    STACK_KEYS = 2048
     IS_SET = 1 << 30  # in `Step.key`
 
 cdef struct Walk:
@@ -28,13 +32,9 @@ cdef struct Walk:
     int64_t keys_per_thread
 
 
-cdef inline uint64_t key_of(double x) noexcept nogil:
-    cdef uint64_t bits = bits_of_double(x + 0.0)  # the sum has no negative zero
-    return bits ^ (1ULL << 63 | -(bits >> 63))
-
-
 cdef inline void put_keys(uint64_t* keys, double x) noexcept nogil:
-    cdef uint64_t key = key_of(x), missing = -<uint64_t>(x != x)
+    cdef uint64_t key = key_of(x + 0.0)  # the sum has no negative zero
+    cdef uint64_t missing = -<uint64_t>(x != x)
     keys[0], keys[1] = key & ~missing, key | missing
 
 
@@ -72,7 +72,7 @@ cdef inline uint64_t goes_right(const Step* step, const uint64_t* keys,
     """For a numeric or a set split alike. A negative code is in no set."""
     cdef uint64_t key = keys[step.key & ~IS_SET]
     cdef uint64_t is_set = step.key >> 30
-    cdef uint64_t code = <int64_t>double_of_bits(min(key ^ 1ULL << 63, bits_of_double(1e18)))
+    cdef uint64_t code = <int64_t>bits_double(min(key ^ 1ULL << 63, <uint64_t>double_bits(1e18)))
     cdef uint64_t covered = is_set & ((code >> 5) < <uint32_t>step.limit)
     cdef uint64_t word = set_words[((step.limit >> 32) + (code >> 5)) & -covered]
     cdef uint64_t left = (covered & (word >> (code & 31))) | (key == 0)
@@ -104,15 +104,14 @@ cdef inline void record(const Job* job, const uint64_t* leaves, int64_t row, int
                         int64_t n_trees) noexcept nogil:
     cdef const Trees* trees = job.trees
     cdef Strided output = job.output
-    cdef int64_t t, k, first_output, width = trees.leaf_width, per_round = trees.per_round
+    cdef int64_t t, k, leaf, first_output, width = trees.leaf_width, per_round = trees.per_round
     cdef const double* values = trees.values + trees.start[0] * width
     cdef double total
     output.data = cell(&job.output, row, 0)
-    if job.wants_leaves:
+    if job.leaf_size:
         for t in range(n_trees):
-            (<int32_t*>cell(&output, 0, first_tree + t))[0] = (
-                leaves[t] + trees.start[0] - trees.start[first_tree + t]
-            )
+            leaf = leaves[t] + trees.start[0] - trees.start[first_tree + t]
+            put_leaf(cell(&output, 0, first_tree + t), job.leaf_size, leaf)
     elif width > 1 or per_round == 1:
         for k in range(width):
             total = (<double*>cell(&output, 0, k))[0]
@@ -144,17 +143,25 @@ cdef void walk_row(const Job* job, const Route* route, const uint64_t* keys,
         first += n
 
 
+cdef void walk_rows(const Job* job, const Route* route, uint64_t* keys, int64_t first,
+                    int64_t n_rows) noexcept nogil:
+    cdef int64_t row
+    start_task(job, first, n_rows)
+    for row in range(first, first + n_rows):
+        read_keys(route, &job.rows, row, keys)
+        walk_row(job, route, keys, row)
+    finish_task(job, first, n_rows)
+
+
 cdef void walk_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef const Walk* walk = <Walk*>context
-    cdef uint64_t* keys = walk.keys + slot * walk.keys_per_thread
-    cdef int64_t row, first = index * ROWS_PER_TASK
-    for row in range(first, min(first + ROWS_PER_TASK, walk.job.output.n_rows)):
-        read_keys(walk.route, &walk.job.rows, row, keys)
-        walk_row(walk.job, walk.route, keys, row)
+    cdef int64_t first = index * ROWS_PER_TASK
+    walk_rows(walk.job, walk.route, walk.keys + slot * walk.keys_per_thread, first,
+              min(walk.job.output.n_rows - first, <int64_t>ROWS_PER_TASK))
 
 
 cdef inline Step step_for(const Node* node, int64_t root, Route* route) noexcept:
-    cdef Step step = Step(key_of(node.threshold), 0, root + node.left)
+    cdef Step step = Step(key_of(node.threshold + 0.0), 0, root + node.left)
     if not route.place_of[node.feature]:
         route.used[route.n_used] = node.feature
         route.n_used += 1
@@ -207,4 +214,12 @@ cdef class Walker:
         walk.keys = <uint64_t*>memory.take(n_threads * walk.keys_per_thread, sizeof(uint64_t))
         with nogil:
             parallel_for(walk_task, &walk, n_tasks, n_threads)
+        return 0
+
+    cdef int run_briefly(self, const Job* job) except -1:
+        """For work too short to repay allocating, calling the pool and releasing the GIL."""
+        cdef uint64_t[STACK_KEYS] keys
+        if 2 * (self.route.n_used + 1) > STACK_KEYS:
+            return self.run(job, 1)
+        walk_rows(job, &self.route, keys, 0, job.output.n_rows)
         return 0

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt._core.predict_scorer import Scorer
 from fastgbdt.data.encoding import encode
 from fastgbdt.estimators.explaining import ExplainMixin
 from fastgbdt.estimators.lazy import is_lazy, predict_lazily
@@ -27,13 +28,15 @@ class Fitted(ExplainMixin):
     def _n_threads(self) -> int:
         return thread_count(self.n_jobs)
 
-    def _raw_scores(self, X: Any) -> NDArray[np.float64]:
-        model = self._fitted_model()
-        return model.raw_scores(encode(X, model.schema), thread_count(self.n_jobs))
+    def _predict(self, method: str, model: Model, scorer: Scorer, X: Any) -> Any:
+        if not scorer.is_plain(X):
+            if is_lazy(X):
+                return self._lazily(method, X)
+            X = encode(X, model.schema)
+        return scorer.predict(X, thread_count(self.n_jobs))
 
-    def _staged_raw_scores(self, X: Any) -> Iterator[NDArray[np.float64]]:
-        model = self._fitted_model()
-        return model.staged_raw_scores(encode(X, model.schema), self._n_threads())
+    def _stages(self, model: Model, scorer: Scorer, X: Any) -> Iterator[NDArray[Any]]:
+        return scorer.stages(encode(X, model.schema), self._n_threads())
 
     def _lazily(self, method: str, X: Any) -> Any:
         from fastgbdt.estimators.loaded import around  # which derives from this module
@@ -113,18 +116,13 @@ class Fitted(ExplainMixin):
 class PredictsNumbers(Fitted):
     def predict(self, X: Any) -> NDArray[np.float64]:
         """A value per row, or (rows, outputs) for several targets or a list of quantiles."""
-        if is_lazy(X):
-            return self._lazily("predict", X)
-        return self._linked(self._raw_scores(X))
+        model = self._fitted_model()
+        return self._predict("predict", model, model.prediction_scorer, X)
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[np.float64]]:
         """`predict` after each round."""
-        return map(self._linked, self._staged_raw_scores(X))
-
-    def _linked(self, raw: NDArray[np.float64]) -> NDArray[np.float64]:
-        model = self.model_
-        predictions = model.apply_link(raw)
-        return predictions[:, 0] if model.output_names is None else predictions
+        model = self._fitted_model()
+        return self._stages(model, model.prediction_scorer, X)
 
 
 class FittedRegressor(PredictsNumbers):
@@ -148,40 +146,34 @@ class FittedClassifier(Fitted):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likeliest class."""
-        if is_lazy(X):
-            return self._lazily("predict", X)
-        raw = self._raw_scores(X)
-        return self.model_.labels(raw)
+        model = self._fitted_model()
+        return self._predict("predict", model, model.label_scorer, X)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Probabilities as (rows, classes), in the order of `classes_`."""
-        if is_lazy(X):
-            return self._lazily("predict_proba", X)
-        raw = self._raw_scores(X)
-        return self.model_.apply_link(raw)
+        model = self._fitted_model()
+        return self._predict("predict_proba", model, model.prediction_scorer, X)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Raw scores: the second class's if there are two, else (rows, classes)."""
-        if is_lazy(X):
-            return self._lazily("decision_function", X)
-        return _flat(self._raw_scores(X))
+        model = self._fitted_model()
+        return self._predict("decision_function", model, model.decision_scorer, X)
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
         """`predict` after each round."""
-        return map(self._fitted_model().labels, self._staged_raw_scores(X))
+        model = self._fitted_model()
+        return self._stages(model, model.label_scorer, X)
 
     def staged_predict_proba(self, X: Any) -> Iterator[NDArray[np.float64]]:
         """`predict_proba` after each round."""
-        return map(self._fitted_model().apply_link, self._staged_raw_scores(X))
+        model = self._fitted_model()
+        return self._stages(model, model.prediction_scorer, X)
 
     def staged_decision_function(self, X: Any) -> Iterator[NDArray[np.float64]]:
         """`decision_function` after each round."""
-        return map(_flat, self._staged_raw_scores(X))
+        model = self._fitted_model()
+        return self._stages(model, model.decision_scorer, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. A label that the fit never saw counts as missed."""
         return self._score(X, y, sample_weight)
-
-
-def _flat(raw: NDArray[np.float64]) -> NDArray[np.float64]:
-    return raw[:, 0] if raw.shape[1] == 1 else raw
