@@ -3,6 +3,7 @@
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 T = TypeVar("T")
 
@@ -24,6 +25,10 @@ class Peers:
     def sum(self, item: Any) -> Any:
         """The sum over machines of a number or an array."""
         return item if self.size == 1 else np.sum(self.gather(item), axis=0)
+
+    def sum_in_place(self, array: NDArray[Any]) -> None:
+        """For the grower's 1-D arrays, which are large and come many times a tree."""
+        array[:] = self.sum(array)
 
 
 ALONE = Peers()

@@ -1,5 +1,7 @@
 """The grower's buffers, and their sums across machines."""
 
+from cpython.buffer cimport PyBUF_WRITE
+from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 from posix.stdlib cimport posix_memalign
@@ -54,7 +56,6 @@ cdef int sum_doubles(PyObject* peers, double* data, int64_t n) except -1 nogil:
 
 
 cdef int sum_in_place(PyObject* peers, char* data, int64_t n, const char* dtype) except -1 with gil:
-    total = (<object>peers).sum(np.frombuffer(data[:8 * n], dtype))
-    cdef const unsigned char[::1] view = total.view(np.uint8)
-    memcpy(data, &view[0], 8 * n)
+    view = PyMemoryView_FromMemory(data, 8 * n, PyBUF_WRITE)
+    (<object>peers).sum_in_place(np.frombuffer(view, dtype))
     return 0
