@@ -88,6 +88,26 @@ def test_every_loss_learns_and_is_reproduced(kind, target, given):
     assert same_fit(model, kind(**model.params_, n_jobs=1).fit(X, target))
 
 
+def test_far_quantiles_are_shifted_to_cover_fresh_rows():
+    def table(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(n_rows, 10))
+        return x, 2 * x[:, 0] + x[:, 1] * x[:, 2] + rng.normal(size=n_rows)
+
+    fresh, truth = table(4000, 1)
+    model = GBDTRegressor(loss="quantile", quantile=[0.05, 0.95]).fit(*table(1000, 0))
+    coverage = (truth[:, None] <= model.predict(fresh)).mean(axis=0)
+    np.testing.assert_allclose(coverage, [0.05, 0.95], atol=0.02)
+
+
+def test_a_warm_start_does_not_shift_twice():
+    given = {"loss": "quantile", "quantile_shift": [0.5]}
+    model = GBDTRegressor(**given, n_estimators=3, warm_start=True).fit(X, y)
+    model.set_params(n_estimators=6).fit(X, y)
+    unshifted = GBDTRegressor(loss="quantile", n_estimators=6).fit(X, y)
+    np.testing.assert_allclose(model.predict(X), unshifted.predict(X) + 0.5, atol=1e-9)
+
+
 def test_the_ranker_learns():
     table, grade, qid = ranking()
     assert GBDTRanker().fit(table, grade, qid=qid).score(table, grade, qid=qid) > 0.9

@@ -77,6 +77,7 @@ _NONE = Domain("None", lambda x: x is None)
 _FLAG = Domain("True, False", lambda x: isinstance(x, bool | np.bool_))
 _POSITIVE = _numbers("(0, inf)")
 _FROM_ZERO = _numbers("[0, inf)")
+_FINITE = _numbers("(-inf, inf)")
 _FRACTION = _numbers("(0, 1]")
 _INSIDE_UNIT = _numbers("(0, 1)")
 _QUANTILES = Domain(
@@ -276,6 +277,9 @@ class RegressorParams(Params):
     quantile: float | Sequence[float] | Auto = _param(
         "auto", "Regression", _INSIDE_UNIT | _QUANTILES | _AUTO,
         'What loss="quantile" predicts; 0.5 unless given. A list gives a column for each.')
+    quantile_shift: Sequence[float] | Auto | None = _param(
+        "auto", "Regression", _lists("a list of numbers", _FINITE.holds) | _NONE | _AUTO,
+        "Added to each quantile after boosting, as fitted quantiles fall short on fresh rows.")
     huber_quantile: float | Auto = _param(
         "auto", "Regression", _FRACTION | _AUTO,
         'The quantile of the absolute residuals past which loss="huber" is linear; 0.9 unless '

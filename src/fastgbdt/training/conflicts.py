@@ -9,7 +9,12 @@ from fastgbdt.losses.base import Loss
 from fastgbdt.model import Model
 from fastgbdt.params import Params, is_auto
 
-_LOSS_OF = {"quantile": "quantile", "huber_quantile": "huber", "power": "tweedie"}
+_LOSS_OF = {
+    "quantile": "quantile",
+    "quantile_shift": "quantile",
+    "huber_quantile": "huber",
+    "power": "tweedie",
+}
 
 
 def stopping_settings(params: Params) -> list[str]:
@@ -47,6 +52,9 @@ def check_params(params: Params, has_validation: bool) -> None:
 
 
 def check_loss(params: Params, loss: Loss) -> None:
+    shift = getattr(params, "quantile_shift", None)
+    if isinstance(shift, list | tuple) and len(shift) != loss.n_outputs:
+        raise ParameterError(f"quantile_shift needs {loss.n_outputs} numbers, one for each output.")
     if params.l1_regularization and not loss.leaves_from_sums:
         raise _no_effect("l1_regularization", "this loss's leaves are not sums. Use another loss")
 

@@ -79,6 +79,8 @@ def _plain_trees(params: Params, loss: Loss, n_rows: int) -> Choices:
         "threshold_noise": 0.0,
         "multi_strategy": "per_class",
     }
+    if params.loss == "quantile":
+        choices["quantile_shift"] = None
     return choices if params.split_method == "exact" else choices | {"max_bins": 255}
 
 
@@ -139,8 +141,8 @@ class Automatic:
     @property
     def most_rounds(self) -> int:
         """Of a pilot. Small tables must be quick, and on huge ones each round is dear."""
-        cells = self.n_rows * self._width
-        limits = self.n_rows / 4, 1000 / math.sqrt(self.loss.n_outputs), 2e5 / cells ** (1 / 3)
+        affordable = max(1e6 / math.sqrt(self.n_rows * self._width), 150)
+        limits = self.n_rows / 4, 1000 / math.sqrt(self.loss.n_outputs), affordable
         return round(max(min(limits), 60))
 
     @property
@@ -156,28 +158,30 @@ class Automatic:
         choices = {
             "min_samples_leaf": _rows_for_a_leaf(params, self.n_rows, 3),
             "l2_regularization": float(f"{0.3 * unit:.6g}"),  # however machines add up the unit
-            "leaf_smoothing": 20.0,
+            "leaf_smoothing": 12.0,
             "multi_strategy": "vector" if loss.link == "softmax" else "per_class",
         }
         if params.split_method != "exact":
-            choices["max_bins"] = 64 if self._width > 400 else 255
+            choices["max_bins"] = 255 if self._width <= 400 else 64 if self._width <= 2000 else 32
         return filled(params, choices)
 
     def kinds(self) -> list[Choices]:
         """Trees that differ in size and in randomness, so that their errors partly cancel."""
         n_rows, params = self.n_rows, self.params
+        # max_depth, max_leaf_nodes, subsample, max_features, threshold_noise
         if n_rows < MIN_ROWS_TO_COMPARE:
-            table = [(4, None, 0.5, 3.0)]
+            table: list[Any] = [(4, None, 0.7, 0.4, 6.0)]
         else:
+            rows = 0.7 if n_rows < 10_000 else 1.0
             table = [
-                (3 if n_rows < 10_000 else 4, None, 0.6, 3.0),
-                (None, _clip(math.isqrt(n_rows) // 3, 8, 48), 1.0, 1.5),
-                (None, _clip(math.isqrt(n_rows), 24, 512), 0.4, 4.0),
+                (3 if n_rows < 10_000 else 4, None, rows, 0.5, 6.0),
+                (None, _clip(math.isqrt(n_rows) // 3, 8, 48), 1.0, 1.0, 2.0),
+                (None, _clip(math.isqrt(n_rows), 24, 512), rows, 0.3, 8.0),
             ]
         narrowing = min(math.sqrt(50 / len(self.problem.schema.columns)), 1)
         kinds: list[Choices] = []
-        for depth, leaves, share, noise in table:
-            kind: Choices = {"max_features": round(share * narrowing, 4)}
+        for depth, leaves, rows, columns, noise in table:
+            kind: Choices = {"subsample": rows, "max_features": round(columns * narrowing, 4)}
             if is_auto(params.max_depth) and is_auto(params.max_leaf_nodes):
                 kind |= {"max_depth": depth, "max_leaf_nodes": leaves}
             if params.split_method != "exact":
@@ -193,7 +197,7 @@ class Automatic:
         if not is_auto(given):
             return kind | {"pace": min(math.ceil(needed * self.pilot_rate / given), MAX_ROUNDS)}
         ample = _clip(self.n_rows / 5, 100, 400)
-        slowing = min(_clip(ample / needed, 2, 10), max(1.5 * self.most_rounds / needed, 1))
+        slowing = min(_clip(ample / needed, 2.5, 10), max(2 * self.most_rounds / needed, 1))
         rate = PILOT_RATE if is_hurried else round(PILOT_RATE / slowing, 3)
         return kind | {"learning_rate": rate, "pace": math.ceil(needed * PILOT_RATE / rate)}
 

@@ -18,7 +18,7 @@ from fastgbdt.threads import thread_count
 from fastgbdt.training import conflicts, defaults
 from fastgbdt.training.constraints import interaction_groups, monotone_signs
 from fastgbdt.training.holdout import hold_out
-from fastgbdt.training.pilots import Pilot, best_team, evidence, leader, race
+from fastgbdt.training.pilots import Pilot, best_team, evidence, leader, race, shortfalls
 from fastgbdt.training.problem import Problem
 from fastgbdt.training.progress import Callback, progress_bar
 from fastgbdt.training.run import Run
@@ -105,7 +105,10 @@ class Fit:
         if refits:
             curve = best.curve(sum(member["pace"] for member in members))
             self._pilot_scores = np.append(np.full(self._rounds_done, np.nan), curve)
-        return rules.final(members, self._rounds_done)
+        final = rules.final(members, self._rounds_done)
+        if refits and params.loss == "quantile" and (team or self._previous):
+            return defaults.filled(final, {"quantile_shift": shortfalls(best, folds, params)})
+        return final
 
     def _folds(self, fraction: float, n_folds: int) -> list[Problem]:
         return hold_out(self._problem, fraction, n_folds, self._params.random_state, self._strata())

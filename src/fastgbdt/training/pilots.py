@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from fastgbdt.data.targets import Targets
 from fastgbdt.model import Model
 from fastgbdt.params import Params
 from fastgbdt.training import defaults
@@ -89,9 +90,8 @@ def best_team(pilots: Sequence[Pilot], folds: Sequence[Problem], params: Params)
     def error(team: Sequence[int]) -> float:
         total = 0.0
         for k, fold in enumerate(folds):
-            assert fold.validation is not None
             scores = np.mean([pilots[i].best_scores[k] for i in team], axis=0)
-            total += shares[k] * loss.mean_loss(fold.validation.targets, scores, 1)
+            total += shares[k] * loss.mean_loss(_held(fold), scores, 1)
         return total
 
     places = range(len(pilots))
@@ -99,19 +99,36 @@ def best_team(pilots: Sequence[Pilot], folds: Sequence[Problem], params: Params)
 
 
 def evidence(pilot: Pilot, folds: Sequence[Problem], params: Params) -> float:
-    """How many standard errors the held-out rows' moves agree with their first residuals by."""
+    """By how many standard errors the held-out rows' moves follow their first residuals."""
     sums = np.zeros(4)
     for fold, first, best in zip(folds, pilot.first_scores, pilot.best_scores, strict=True):
-        assert fold.validation is not None
         loss, residual, move = defaults.loss_for(params, fold), np.empty_like(first), best - first
         curvature = np.empty_like(first) if loss.has_curvature else None
-        loss.derivatives(fold.validation.targets, first, residual, curvature, 1)
+        loss.derivatives(_held(fold), first, residual, curvature, 1)
         sums += move.size, (residual * move).sum(), (residual**2).sum(), (move**2).sum()
-    n, agreement, residuals, moves = folds[0].train.targets.peers.sum(sums)
+    n, agreement, residuals, moves = _held(folds[0]).peers.sum(sums)
     spread = math.sqrt(residuals / n) * math.sqrt(moves)
     return agreement / spread if spread else 0.0
 
 
+def shortfalls(pilot: Pilot, folds: Sequence[Problem], params: Params) -> list[float]:
+    """For each quantile, the constant that gives it the right coverage of the held-out rows."""
+    loss = defaults.loss_for(params, folds[0])
+    by_fold = [
+        [
+            loss.leaf_values(_held(fold), scores, output, np.zeros(scores.shape[1], np.int32), 1, 1)
+            for output in range(loss.n_outputs)
+        ]
+        for fold, scores in zip(folds, pilot.best_scores, strict=True)
+    ]
+    return np.mean(by_fold, axis=0).ravel().tolist()
+
+
+def _held(fold: Problem) -> Targets:
+    assert fold.validation is not None
+    return fold.validation.targets
+
+
 def _shares(folds: Sequence[Problem]) -> list[float]:
-    sizes = [fold.validation.total_rows() for fold in folds if fold.validation is not None]
+    sizes = [int(held.peers.sum(held.n_rows)) for held in map(_held, folds)]
     return [size / sum(sizes) for size in sizes]

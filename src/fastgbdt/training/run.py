@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastgbdt.data.levels import with_shared_sets
 from fastgbdt.forest import Forest
 from fastgbdt.model import Model
-from fastgbdt.params import Params
+from fastgbdt.params import Params, is_auto
 from fastgbdt.training.blend import Blend
 from fastgbdt.training.booster import Booster
 from fastgbdt.training.defaults import as_member, loss_for, settings_for
@@ -29,8 +29,10 @@ class Run:
         self.chosen = chosen
         loss = loss_for(chosen, problem)
         self._peers = problem.train.targets.peers
+        if previous is not None:
+            previous = _shifted(previous, previous.settings.get("quantile_shift"), -1)
         self._booster = _booster_for(problem, chosen, n_threads, previous)
-        self._start = previous or Model(
+        start = previous or Model(
             chosen.task,
             problem.schema,
             self._booster.start,
@@ -38,6 +40,7 @@ class Run:
             problem.classes,
             _output_names(chosen, problem),
         )
+        self._start = _shifted(start, getattr(chosen, "quantile_shift", None), 1)
         self._first = self._start.forest.n_rounds
         # One list, so that an interrupt cannot fall between a round's trees and its scores.
         self._rounds: list[tuple[Forest, float, float | None]] = []
@@ -138,6 +141,14 @@ def _booster_for(
         return boosters[0]
     paces = [member["pace"] for member in members]
     return Blend(boosters, paces, train.targets, loss_for(chosen, problem), n_threads)
+
+
+def _shifted(model: Model, shift: Any, sign: int) -> Model:
+    """Boosting must not see quantile_shift, or it would undo it."""
+    if shift is None or is_auto(shift):
+        return model
+    base_score = model.forest.base_score + sign * np.array(shift)
+    return replace(model, forest=replace(model.forest, base_score=base_score))
 
 
 def _output_names(params: Params, problem: Problem) -> tuple[str, ...] | None:
