@@ -66,8 +66,8 @@ def level_views(
         for output in np.argsort([-evidence for evidence, _ in effects])[:MOST_ORDERED_OUTPUTS]:
             table = effects[output][1]
             if table is not None:
-                values = _look_up(table[:-1], cells)
-                yield LevelView(position, BY_FIRST_OUTPUT + output, table[-1], table[:-1], values)
+                ordering, values = BY_FIRST_OUTPUT + int(output), _look_up(table[:-1], cells)
+                yield LevelView(position, ordering, table[-1], table[:-1], values)
 
 
 def _look_up(numbers: NDArray[np.float32], cells: NDArray[np.intp]) -> NDArray[np.float32]:

@@ -141,7 +141,7 @@ class Booster:
         for tree, leaf_of_row in enumerate(self._grower.leaf_of_row):
             leaves = leaf_of_row if settings.subsample == 1 else np.maximum(leaf_of_row, -1)
             of_tree = values[tree_start[tree] : tree_start[tree + 1]]
-            for k in range(values.shape[1]):
+            for k in range(sums.shape[1]):
                 of_tree[:, k] = loss.leaf_values(
                     self._targets, self._scores, tree + k, leaves, len(of_tree), settings.n_threads
                 )

@@ -24,6 +24,7 @@ MIN_QUERIES_TO_HOLD_OUT = 20
 ROWS_PAST_A_QUANTILE = 5
 
 MIN_ROWS_TO_COMPARE = 400  # fewer cannot tell one kind of tree from another
+MANY_ROWS = 10_000  # from here on, trees need less randomness
 ROWS_TO_JUDGE_BY = 4000  # small tables hold out several folds, to come near it
 PILOT_RATE = 0.25
 LEAST_PROGRESS = 5e-4  # of the loss
@@ -107,7 +108,7 @@ def _stopping(params: Params, problem: Problem, n_rows: int, rounds_done: int) -
         "tol": 0.0,
     }
     if not has_validation:
-        choices["validation_fraction"] = 0.1 if n_rows >= 10_000 else 0.2
+        choices["validation_fraction"] = 0.1 if n_rows >= MANY_ROWS else 0.2
     return choices
 
 
@@ -169,15 +170,15 @@ class Automatic:
         """Trees that differ in size and in randomness, so that their errors partly cancel."""
         n_rows, params = self.n_rows, self.params
         # max_depth, max_leaf_nodes, subsample, max_features, threshold_noise
-        if n_rows < MIN_ROWS_TO_COMPARE:
-            table: list[Any] = [(4, None, 0.7, 0.4, 6.0)]
-        else:
-            rows = 0.7 if n_rows < 10_000 else 1.0
-            table = [
-                (3 if n_rows < 10_000 else 4, None, rows, 0.5, 6.0),
-                (None, _clip(math.isqrt(n_rows) // 3, 8, 48), 1.0, 1.0, 2.0),
-                (None, _clip(math.isqrt(n_rows), 24, 512), rows, 0.3, 8.0),
-            ]
+        root = math.isqrt(n_rows)
+        medium, large = _clip(root // 3, 8, 48), _clip(root, 24, 512)
+        table: list[Any] = [(4, None, 0.7, 0.4, 6.0)]
+        if n_rows >= MANY_ROWS:
+            table = [(4, None, 1.0, 0.6, 3.0), (None, medium, 1.0, 1.0, 1.0)]
+            table += [(None, large, 1.0, 0.4, 4.0)]
+        elif n_rows >= MIN_ROWS_TO_COMPARE:
+            table = [(3, None, 0.7, 0.5, 6.0), (None, medium, 1.0, 1.0, 2.0)]
+            table += [(None, large, 0.7, 0.3, 8.0)]
         narrowing = min(math.sqrt(50 / len(self.problem.schema.columns)), 1)
         kinds: list[Choices] = []
         for depth, leaves, rows, columns, noise in table:

@@ -93,6 +93,8 @@ class Fit:
         for kind in kinds:
             chosen = defaults.choose(replace(trial, **kind), self._problem, self._loss, 0)
             pilots.append(Pilot(folds, chosen, n_threads, self._previous))
+            if self._has_used(defaults.PILOT_TIME):
+                break
         race(pilots, rules.most_rounds, lambda: self._has_used(defaults.PILOT_TIME))
         best, is_hurried = leader(pilots), self._has_used(defaults.LEISURELY_TIME)
         if refits and evidence(best, folds, params) < defaults.LEAST_EVIDENCE:
