@@ -64,7 +64,7 @@ def leftovers(dask_worker):
 
 
 def assert_workers_let_go(client):
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + 5
     while any((found := client.run(leftovers)).values()):
         assert time.monotonic() < deadline, found
 
@@ -94,9 +94,9 @@ def test_frames_with_empty_partitions_and_local_classes(client):
 
 
 def test_default_settings(client):
-    X, y = dealt(client)
-    spread = DaskGBDTRegressor(random_state=0).fit(X, y)
-    assert_same(spread, GBDTRegressor(random_state=0, split_method="hist").fit(ARRAY, Y), ARRAY)
+    X, y = dealt(client, 2)
+    spread = DaskGBDTRegressor(random_state=0).fit(X[:150], y[:150])
+    assert_same(spread, GBDTRegressor(random_state=0).fit(ARRAY[:150], Y[:150]), ARRAY)
 
 
 def test_a_validation_set_that_only_one_worker_holds(client):

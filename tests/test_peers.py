@@ -121,8 +121,7 @@ def test_a_class_of_zero_weight_leaves_every_machine():
 
 
 def test_automatic_settings():
-    fixed = {"split_method": "hist", "random_state": 0}
-    assert_same_fit(GBDTRegressor(**fixed), X, Y, weights())
+    assert_same_fit(GBDTRegressor(learning_rate=0.5, random_state=0), X, Y, weights())
 
 
 def test_sampled_edges_and_large_nodes():

@@ -1,6 +1,7 @@
 """A worker's part in a job that several run in step, and what the client may ask of it."""
 
 import asyncio
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -49,8 +50,9 @@ class Member:
         try:
             job(self, *arguments)
             self._has_succeeded = True
-        except WorkerLostError:
-            if not self._is_dismissed:
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # which would keep the job's tables alive
+            if not (self._must_stop() and isinstance(error, WorkerLostError)):
                 raise
         finally:
             self._loop.call_soon_threadsafe(self._end)
@@ -60,8 +62,11 @@ class Member:
         is_closing = self._worker.status in (Status.closing, Status.closed, Status.failed)
         return is_closing or self._task.state == "cancelled"
 
+    def _must_stop(self) -> bool:
+        return self._is_dismissed or self._is_abandoned()
+
     def _check(self) -> None:
-        if self._is_dismissed or self._is_abandoned():
+        if self._must_stop():
             raise WorkerLostError(f"The worker {self._worker.address} was told to stop.")
 
     def _end(self) -> None:
