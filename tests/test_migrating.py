@@ -25,7 +25,7 @@ def arguments(*functions):
 
 def test_ours():
     ours = {parameter.name for kind in TASK_PARAMS.values() for parameter in declared(kind)}
-    assert listed(0) == ours - {"max_time"}
+    assert listed(0) == ours - {"max_time", "blend", "quantile_shift"}
 
 
 def test_lightgbm():

@@ -29,7 +29,6 @@ ROWS_TO_JUDGE_BY = 4000  # small tables hold out several folds, to come near it
 PILOT_RATE = 0.25
 LEAST_PROGRESS = 5e-4  # of the loss
 DOUBLINGS_TO_CATCH_UP = 3  # of a pilot's rounds, each gaining as much as the last
-LEAST_EVIDENCE = 2.5  # in standard errors; with less, the model stays at the constant
 # Of max_time: when pilots must stop, and when they have left too little for a lower rate.
 PILOT_TIME, LEISURELY_TIME = 0.4, 0.1
 
@@ -145,6 +144,11 @@ class Automatic:
         affordable = max(1e6 / math.sqrt(self.n_rows * self._width), 150)
         limits = self.n_rows / 4, 1000 / math.sqrt(self.loss.n_outputs), affordable
         return round(max(min(limits), 60))
+
+    @property
+    def least_evidence(self) -> float:
+        """In standard errors. Picking the best pilot and round takes pure noise past 3."""
+        return min(math.sqrt(self.n_rows) / 3, 4)
 
     @property
     def _width(self) -> int:

@@ -97,7 +97,7 @@ class Fit:
                 break
         race(pilots, rules.most_rounds, lambda: self._has_used(defaults.PILOT_TIME))
         best, is_hurried = leader(pilots), self._has_used(defaults.LEISURELY_TIME)
-        if refits and evidence(best, folds, params) < defaults.LEAST_EVIDENCE:
+        if refits and evidence(best, folds, params) < rules.least_evidence:
             team = []
         elif is_hurried or params.blend is None:
             team = [pilots.index(best)]
