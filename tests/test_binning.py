@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+from fastgbdt._core.summary import row_priorities
 from fastgbdt.data.encoding import learn_and_encode
 from fastgbdt.data.targets import Targets
 from fastgbdt.training.rules import dataset_for
@@ -53,12 +54,13 @@ def test_presorted_rows_agree_with_a_stable_sort(seed):
     x = np.append(draw_column(rng, rng.choice([50, 5000, 70_000])), [1, 2])
     dataset = dataset_of(x[:, None], split_method="exact")
     bins = edges_of(dataset).searchsorted(x)
+    sorted_rows = dataset.arrays.at(dataset.features["sorted_rows"][0]).view(np.uint32)
     for place, (start, size, value) in enumerate(dataset.slices[: len(edges_of(dataset))]):
         rows = np.flatnonzero(bins == place)
         if not size:
             assert (x[rows] == value).all()
             continue
-        entries = dataset.arrays.at(dataset.features["sorted_rows"][0])[start : start + size]
+        entries = sorted_rows[start : start + size]
         rows = rows[x[rows].argsort(kind="stable")]
         np.testing.assert_array_equal(entries & 0x7FFFFFFF, rows)
         np.testing.assert_array_equal(entries[1:] >> 31, x[rows][1:] > x[rows][:-1])
@@ -77,6 +79,26 @@ def test_a_handful_of_rows_is_not_lost(usual):
     x = np.full(400_000, float(usual))
     x[[5, 70_000, 399_999]] = usual + np.array([-1, 1, 2])
     assert edges_of(dataset_of(x[:, None])).tolist() == [*(usual + np.arange(-0.5, 2)), np.inf]
+
+
+def test_exact_search_keeps_a_column_whose_sample_shows_one_value():
+    x = np.ones(100_000)
+    rows = row_priorities(len(x), None, 0)[:-1].argsort()[-2000:]  # the last to be sampled
+    x[rows] += np.arange(2000)
+    assert len(dataset_of(x[:, None], split_method="exact").features) == 1
+
+
+def test_frequent_values_have_slices_that_need_no_walk():
+    x = np.random.default_rng(0).normal(size=200_000).clip(-0.5, 1)
+    x[::4] = 0.123
+    assert dataset_of(x[:, None], split_method="exact").slices["size"].max() < 1000
+
+
+@pytest.mark.parametrize("max_bins", [8, 32, 100, 255])
+def test_the_value_that_a_column_is_capped_at_has_its_own_bin(max_bins):
+    x = np.random.default_rng(0).normal(size=8000).clip(-0.5, 0.7)
+    x[::4] = 0.123
+    assert edges_of(dataset_of(x[:, None], max_bins=max_bins))[-2] > x[x < 0.7].max()
 
 
 def test_one_hot_columns_share_a_byte():

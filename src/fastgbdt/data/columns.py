@@ -21,6 +21,12 @@ class Arrays:
         self._by_address.setdefault(array.ctypes.data, []).append(array)
         return array.ctypes.data
 
+    def allocate(self, n_bytes: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The addresses of new blocks of these sizes, or 0 for an empty one."""
+        starts = n_bytes.cumsum() - n_bytes
+        starts += self.keep(np.empty(n_bytes.sum(), np.uint8))
+        return np.where(n_bytes, starts, 0)
+
     def at(self, address: int) -> NDArray[Any]:
         return self._by_address[address][-1]
 

@@ -58,8 +58,7 @@ def build_dataset(
         assign_bins(columns, features, edges, n_threads)
         if slices is not None:
             sizes = np.where(features["n_levels"] == 0, columns["size"] + 1, 0)
-            address = arrays.keep(np.empty(sizes.sum(), np.uint32))
-            features["sorted_rows"] = np.where(sizes, address + 4 * (sizes.cumsum() - sizes), 0)
+            features["sorted_rows"] = arrays.allocate(4 * sizes)
             presort(columns, features, slices, n_threads)
         _densify(features, n_rows, arrays)
     groups = group_features(features, n_rows, cell_bytes, n_threads, arrays)
@@ -122,8 +121,9 @@ def _place_codes(
     features["zero_bin"] = np.add.reduceat(edges < 0, features["cell_start"], dtype=np.int32)
     is_sparse = columns["rows"] != 0
     features["default_bin"] = np.where(is_sparse, features["zero_bin"], features["n_bins"])
-    n_bytes = np.where(is_sparse, (columns["size"] * features["code_size"] + 1) // 2 * 2, 0)
-    features["codes"] = arrays.keep(np.empty(n_bytes.sum(), np.uint8)) + n_bytes.cumsum() - n_bytes
+    n_bytes = columns["size"] * features["code_size"]
+    n_bytes += n_bytes % 2  # so that two-byte codes stay aligned
+    features["codes"] = arrays.allocate(n_bytes * is_sparse)
     for j in np.flatnonzero(~is_sparse):  # an array each, to be freed once it joins a bundle
         codes = np.empty(columns["size"][j], f"u{features['code_size'][j]}")
         features["codes"][j] = arrays.keep(codes)
