@@ -44,7 +44,7 @@ def dealt(client, n_workers=3):
     workers = sorted(client.nthreads())[:n_workers]
     parts = [
         da.from_array(part, -1, name=False).persist(workers=[workers[i % n_workers]])
-        for i, part in enumerate(np.split(ARRAY, [10, 2000, 2000, 3000, 5000]))
+        for i, part in enumerate(np.split(ARRAY, [10, 1000, 1000, 2000, 3000, 4000, 4500, 5000]))
     ]
     wait(parts)
     return da.concatenate(parts), da.from_array(Y, 1700)
@@ -76,6 +76,13 @@ def test_arrays_give_the_one_machine_model(client, n_workers):
     spread = DaskGBDTRegressor(**FIXED).fit(X, y, da.from_array(weights(), 2500))
     assert_same(spread, GBDTRegressor(**FIXED).fit(ARRAY, Y, weights()), ARRAY)
     assert client.who_has(client.futures_of(X)) == holders
+
+
+def test_five_workers_in_one_process():
+    options = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=5, processes=False, **options) as cluster, Client(cluster) as it:
+        spread = DaskGBDTRegressor(**FIXED).fit(*dealt(it, 5))
+    assert_same(spread, GBDTRegressor(**FIXED).fit(ARRAY, Y), ARRAY)
 
 
 def test_frames_with_empty_partitions_and_local_classes(client):

@@ -95,6 +95,8 @@ class Mesh(Peers):
         message = wait_for(self._inboxes[rank], self._check)
         if message is None:
             raise WorkerLostError(f"The connection to the worker {self._addresses[rank]} broke.")
+        if isinstance(message, ToPickle):  # workers in one process pass it on as it is
+            return message.data
         return pickle.loads(message) if isinstance(message, bytes) else message
 
     def _post(self, rank: int, message: Any) -> None:
