@@ -158,6 +158,44 @@ def test_an_outlier_does_not_blur_the_other_rows(outlier):
     np.testing.assert_allclose(reference_scores(forest, X)[1:, 0], y[1:], atol=0.05)
 
 
+def test_a_few_huge_weights_do_not_blur_the_other_rows():
+    X = np.random.default_rng(5).integers(0, 50, (3000, 1)).astype(float)
+    y, weight = np.sin(X[:, 0] / 5), np.where(np.arange(3000) < 5, 1e11, 1)
+    forest = boost(X, y, weight=weight, learning_rate=1)
+    np.testing.assert_allclose(reference_scores(forest, X)[:, 0], y, atol=1e-5)
+
+
+def test_faint_rows_do_not_draw_the_splits():
+    """A fifth of the rows have weights that round to nothing, and gradients that do not."""
+    rng = np.random.default_rng(5)
+    X = rng.integers(0, 10, (100_000, 2)).astype(float)
+    is_faint = X[:, 1] > 7
+    y = (X[:, 0] > 4) + rng.normal(size=len(X)) + 5 * is_faint
+    forest = boost(X, y, weight=np.where(is_faint, 3e-4, 1), max_depth=2)
+    assert forest.nodes[["feature", "threshold"]][0].item() == (0, 4.5)
+    assert forest.nodes["gain"][1:].max() < 200
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("scale", [2.0**-800, 2.0**300])
+def test_the_scale_of_the_target_does_not_change_the_splits(method, scale):
+    X, y = awkward_table(np.random.default_rng(5), 500)
+    plain, scaled = (boost(X, y * s, 2, split_method=method, max_depth=4) for s in (1, scale))
+    np.testing.assert_array_equal(scaled.nodes["threshold"], plain.nodes["threshold"])
+    np.testing.assert_array_equal(scaled.values, plain.values * scale)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("row", range(3))
+def test_exact_search_parts_a_rare_value_from_the_zeros_of_a_sparse_column(sign, row):
+    rng = np.random.default_rng(5)
+    x = rng.random(60_000) * (rng.random(60_000) < 0.9)
+    x[row] = -1
+    X, y = sign * x[:, None], np.sign(x)
+    forest = boost(scipy.sparse.csr_array(X), y, split_method="exact", learning_rate=1)
+    np.testing.assert_allclose(reference_scores(forest, X)[:, 0], y, atol=1e-9)
+
+
 def test_the_best_set_of_levels_is_found():
     rng = np.random.default_rng(6)
     for n_levels in (3, 40, 255, 256, 3000):

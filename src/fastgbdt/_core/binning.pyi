@@ -7,6 +7,7 @@ def cut(
     summary: _Summary,
     zero_counts: NDArray[np.float64],
     least_side: NDArray[np.float64],
+    rates: NDArray[np.float64],
     max_bins: int,
     isolate_zero: bool,
     n_threads: int,

@@ -27,6 +27,7 @@ cdef struct CutJob:
     const int64_t* counts
     const double* zero_counts
     const double* least_side
+    const double* rates
     int64_t max_bins
     bint isolate_zero
     const int64_t* edge_start
@@ -62,14 +63,22 @@ cdef void choose_cuts(const double* below, double* marks, int64_t n,
             1 + TAIL_PULL / ((q + TAIL_REACH) * (1 - q + TAIL_REACH))
         )
     cdef double mass = cap_masses(marks, n, max_bins), left = lane_sum(marks, n, 0)
+    cdef bint ends_heavy = marks[n - 1] == mass  # then the last bin is saved for that value
     for i in range(n - 1):
         here = marks[i]
         filled += here
-        marks[i] = bins_left > 1 and (
+        marks[i] = bins_left > 1 + (ends_heavy and i < n - 2) and (
             here == mass or marks[i + 1] == mass or (filled + marks[i + 1] / 2) * bins_left > left
         )
         if marks[i]:
             left, filled, bins_left = left - filled, 0, bins_left - 1
+
+
+cdef inline double tight_edge(const double* values, const double* below) noexcept nogil:
+    """Next to the commoner of two values: exact search never walks a bin that holds just one."""
+    if below[2] - below[1] > below[1] - below[0]:
+        return nextafter(values[1], -INFINITY)
+    return values[0]
 
 
 cdef void cut_task(void* context, int64_t j, int slot) noexcept nogil:
@@ -78,7 +87,9 @@ cdef void cut_task(void* context, int64_t j, int slot) noexcept nogil:
     cdef double* below = values + job.scratch_size  # the count below each value, then the total
     cdef double* marks = below + job.scratch_size
     cdef double* edges = job.edges + job.edge_start[j]
-    cdef double zeros = job.zero_counts[j], total = 0
+    # Exact search must part the rows that a sample missed too, and they may lie anywhere.
+    cdef bint misses_rows = job.isolate_zero and job.rates[j] < 1
+    cdef double zeros = max(job.zero_counts[j] * job.rates[j], <double>misses_rows), total = 0
     cdef int64_t i, n = 0, n_edges = 0, end = job.start[j] + job.sizes[j]
     for i in range(job.start[j], end + 1):
         if zeros > 0 and (i == end or job.values[i] > 0):
@@ -90,36 +101,42 @@ cdef void cut_task(void* context, int64_t j, int slot) noexcept nogil:
     below[n] = total
     if n > job.max_bins:
         choose_cuts(below, marks, n, job.max_bins)
+    if misses_rows and values[0] == 0:
+        edges[0], n_edges = nextafter(0, -1), 1
     for i in range(n - 1):
         if job.isolate_zero and (values[i] == 0 or values[i + 1] == 0):
             edges[n_edges] = 0 if values[i] == 0 else nextafter(0, -1)
             n_edges += 1
         elif ((n <= job.max_bins or marks[i])
               and min(below[i + 1], total - below[i + 1]) >= job.least_side[j]):
-            edges[n_edges] = midpoint(values[i], values[i + 1])
+            edges[n_edges] = (tight_edge(values + i, below + i) if misses_rows
+                              else midpoint(values[i], values[i + 1]))
             n_edges += 1
+    if misses_rows and values[n - 1] == 0:
+        edges[n_edges] = 0
+        n_edges += 1
     edges[n_edges] = INFINITY
     job.n_bins[j] = n_edges + 1
 
 
-def cut(summary, const double[::1] zero_counts, const double[::1] least_side, int64_t max_bins,
-        bint isolate_zero, int n_threads):
+def cut(summary, const double[::1] zero_counts, const double[::1] least_side,
+        const double[::1] rates, int64_t max_bins, bint isolate_zero, int n_threads):
     """Each column's number of bins, and all the bins' upper edges, column after column.
 
-    An edge with a count under `least_side` on one side is left out. `isolate_zero` adds up
-    to two edges, tight around zero.
+    The summary holds the share `rates` of each column. An edge with a count under `least_side` on
+    one side is left out. `isolate_zero` adds up to two edges, tight around zero.
     """
     cdef const int64_t[::1] start = summary[0], sizes = summary[1], counts = summary[3]
     cdef const double[::1] values = summary[2]
-    room = np.minimum(summary[1] + 1, max_bins + 2)
+    room = np.minimum(summary[1] + 3, max_bins + 2)
     cdef int64_t[::1] edge_start = room.cumsum() - room
     cdef double[::1] edges = np.full(room.sum(), np.nan)
     cdef int32_t[::1] n_bins = np.empty(len(room), np.int32)
     cdef int64_t scratch_size = summary[1].max() + 2
     cdef double[::1] scratch = np.empty(3 * n_threads * scratch_size)
     cdef CutJob job = CutJob(&start[0], &sizes[0], &values[0], &counts[0], &zero_counts[0],
-                             &least_side[0], max_bins, isolate_zero, &edge_start[0], &edges[0],
-                             &n_bins[0], &scratch[0], scratch_size)
+                             &least_side[0], &rates[0], max_bins, isolate_zero, &edge_start[0],
+                             &edges[0], &n_bins[0], &scratch[0], scratch_size)
     with nogil:
         parallel_for(cut_task, &job, sizes.shape[0], n_threads)
     return n_bins.base, edges.base[~np.isnan(edges.base)]

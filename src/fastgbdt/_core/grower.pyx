@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from fastgbdt._core.growing cimport Growth, Inputs, Rules
+from fastgbdt._core.growing cimport SUM_BITS, Growth, Inputs, Rules
 from fastgbdt._core.growth cimport grow
 from fastgbdt._core.harvest cimport Crop, harvest
 from fastgbdt._core.hashing cimport mix
@@ -66,7 +66,8 @@ cdef class Grower:
                  peers, int n_threads):
         cdef int64_t n_rows = dataset.n_rows
         self.n_trees, self.n_outputs = n_trees, len(residual) // n_trees
-        self.leaf_of_row = np.empty((n_trees, n_rows), np.int32)
+        # A lone tree's leaves are written over its rounded gradients, which need twice the room.
+        self.leaf_of_row = np.empty((max(n_trees, 2), n_rows), np.int32)[:n_trees]
         self.kept_alive = dataset, rules, residual, curvature, weight, peers
         self.table = Table(
             n_rows, len(dataset.edges), len(dataset.features), len(dataset.groups),
@@ -86,9 +87,9 @@ cdef class Grower:
             <double*>address(leaf_hessian), <double*>address(weight), NULL, stride * newton, stride,
         )
         self.round.leaf_of_row = <int32_t*>address(self.leaf_of_row)
-        self.open_spaces(peers, n_threads, n_rows if weight is None else weight.sum())
+        self.open_spaces(peers, n_threads, weight)
 
-    cdef open_spaces(self, peers, int n_threads, double weight):
+    cdef open_spaces(self, peers, int n_threads, weight):
         cdef int i, n_spaces = min(n_threads, self.n_trees)
         if peers.size > 1 or not self.suits_whole_trees(n_threads):
             n_spaces = 1
@@ -97,14 +98,19 @@ cdef class Grower:
         if not self.round.spaces or not self.round.crops:
             raise MemoryError
         self.n_spaces = n_spaces
-        n_rows, weight = peers.sum(np.array([self.table.n_rows, weight]))
+        own_weight = self.table.n_rows if weight is None else weight.sum()
+        n_rows, total_weight = peers.sum(np.array([self.table.n_rows, own_weight], float))
+        unit = total_weight / (1 << SUM_BITS)
+        n_light_rows = peers.sum(0 if weight is None else int(np.count_nonzero(weight < unit)))
         cdef Growth* growth
         for i in range(n_spaces):
             growth = &self.round.spaces[i].growth
             growth.table, growth.rules = &self.table, &self.rules
             growth.peers = <PyObject*>peers if peers.size > 1 else NULL
             growth.n_threads = n_threads if n_spaces == 1 else 1
-            growth.n_rows_everywhere, growth.total_weight = int(n_rows), weight
+            growth.n_rows_everywhere, growth.total_weight = int(n_rows), total_weight
+            growth.n_light_rows = n_light_rows
+            growth.lent_lane = <int64_t*>self.round.leaf_of_row if self.n_trees == 1 else NULL
             growth.layout.n_outputs = self.n_outputs
             open_workspace(&self.round.spaces[i])
 

@@ -117,6 +117,7 @@ cdef struct Growth:
     bint sums_own_rows  # whether histograms need `Bud.own_sums` apart from `Bud.sums`
     int n_threads
     int64_t n_rows_everywhere
+    int64_t n_light_rows  # everywhere: their weights are below the packed layout's unit
     double total_weight
     Inputs inputs
     uint64_t seed
@@ -127,6 +128,7 @@ cdef struct Growth:
     Mass* masses
     Scale* scales
     int64_t* gradients  # (rows, row_width)
+    int64_t* lent_lane  # NULL, or room for a lane of them that is free until the harvest
     # Rows are cut into shards that are partitioned apart. Segment s holds shard s's rows in the
     # sample, and segment n_shards + s those outside it, which only ride along.
     int n_shards, n_segments

@@ -1,6 +1,6 @@
 """Rounds a tree's gradients to integers, as finely as their sums leave room for."""
 
-from libc.math cimport fabs
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
@@ -65,6 +65,8 @@ cdef inline double round_rows(const Layout* layout, bint wide, int64_t width, co
             out[i * width + 2] = max(g_units, -g_units)
             abs_sum += max(g_units, -g_units) & keep
         else:
+            # G without any H would make a few faint rows look like the best split there is.
+            h_units = to_integer(max(weight, min(size, 1.0)))
             out[i * width] = g_units * (1LL << g_shift) + (h_units << h_shift) + one
             n_blurred += ((size > 0) & (size < 1) & ((weight >= 8) | (one == 0))
                           | (size >= 8) & (weight < 1))
@@ -133,12 +135,12 @@ cdef void choose_scales(Growth* growth) noexcept nogil:
     # Not a round number, or equal gradients could all fall on a rounding boundary.
     cdef double slack = 0.5013 * growth.n_rows_everywhere + 2.718
     cdef double g_room = (2.0 ** 49 if layout.wide else 2.0 ** (31 - layout.g_shift)) - slack
-    cdef double h_room = (2.0 ** 50 if layout.wide else 2.0 ** SUM_BITS) - slack
+    cdef double h_room = (2.0 ** 50 if layout.wide else 2.0 ** SUM_BITS) - 2 * slack
     cdef bint on_weights = growth.inputs.split_hessian == growth.inputs.weight
     cdef Scale* scale
     cdef Mass* mass
+    cdef double root_unit = 0  # worths are compared by their roots, which do not underflow
     cdef int k
-    growth.gain_unit = 0
     for k in range(layout.n_outputs):
         scale, mass = &growth.scales[k], &growth.masses[k]
         # No sum is further from zero than that of the gradients of one sign.
@@ -149,10 +151,11 @@ cdef void choose_scales(Growth* growth) noexcept nogil:
         # The floor keeps a gain finite where H rounds to nothing.
         scale.l2 = max(growth.rules.l2 * scale.h, 0.25 if growth.inputs.split_hessian else 1e-13)
         scale.l2 = min(scale.l2, h_room * 2.0 ** 24)
-        scale.worth = scale.h / scale.g / scale.g * (mass.abs_g > 1e-280)
-        growth.gain_unit = max(growth.gain_unit, scale.worth)
+        scale.worth = sqrt(scale.h) / scale.g * (mass.abs_g > 1e-280)
+        root_unit = max(root_unit, scale.worth)
     for k in range(layout.n_outputs):
-        growth.scales[k].worth /= growth.gain_unit or 1
+        growth.scales[k].worth = (growth.scales[k].worth / (root_unit or 1)) ** 2
+    growth.gain_unit = root_unit * root_unit
 
 
 cdef int add_chunks(Growth* growth, double* partials, int64_t n_chunks, int64_t n,
@@ -212,11 +215,14 @@ cdef int quantize(Growth* growth, Buffer* memory, Buffer* partials,
     cdef Job job = Job(growth, <Mass*>tallies, tallies, <double*>(tallies + n_parts))
     parallel_for(mass_task, &job, n_chunks, n_threads)
     add_chunks(growth, <double*>job.masses, n_chunks, 3 * n, <double*>growth.masses)
-    cdef bint wide = growth.table.slices != NULL or growth.n_rows_everywhere > MOST_PACKED_ROWS
+    cdef bint wide = (growth.table.slices != NULL or growth.n_rows_everywhere > MOST_PACKED_ROWS
+                      or 4 * growth.n_light_rows > growth.n_rows_everywhere)
     while True:
         choose_layout(growth, wide)
         choose_scales(growth)
-        growth.gradients = <int64_t*>reserve(memory, n_rows * growth.layout.row_width * 8)
+        growth.gradients = growth.lent_lane
+        if not growth.lent_lane or growth.layout.row_width > 1:
+            growth.gradients = <int64_t*>reserve(memory, n_rows * growth.layout.row_width * 8)
         growth.out_of_memory = not growth.gradients
         if growth.out_of_memory:
             return 0

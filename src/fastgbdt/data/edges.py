@@ -67,10 +67,10 @@ class EdgeFinder:
             room = np.minimum(totals[0, is_crowded], self._sample_size * 5 // 4)
             sampled = sample(columns[is_crowded], priority, rates[is_crowded], room, self.n_threads)
             summary = _overlay(summary, is_crowded, _merge(sampled, peers))
-        n_zero = self._n_rows - n_nonzero - n_missing
+        n_zero = (self._n_rows - n_nonzero - n_missing).astype(np.float64)
         least_side = np.where(rates == 1, self.min_rows - n_missing, 0.0)
         n_bins, upper = cut(
-            summary, n_zero * rates, least_side, self.max_bins, self.isolate_zero, self.n_threads
+            summary, n_zero, least_side, rates, self.max_bins, self.isolate_zero, self.n_threads
         )
         return n_bins, upper, n_missing > 0
 
