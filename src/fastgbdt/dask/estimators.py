@@ -19,7 +19,7 @@ from fastgbdt.estimators.regressor import GBDTRegressor
 from fastgbdt.estimators.score import score
 from fastgbdt.model import Model
 from fastgbdt.params import Params
-from fastgbdt.training.fit import _seed
+from fastgbdt.training.fit import seed_for
 from fastgbdt.training.intake import Given
 from fastgbdt.training.progress import Callback, progress_bar
 
@@ -39,7 +39,7 @@ class OnCluster(Estimator):
                 'split_method="exact" needs all rows on one machine. Use split_method="hist".'
             )
         # The seed is drawn here, so that the caller's generator moves on.
-        params = replace(params, split_method="hist", random_state=_seed(params, previous))
+        params = replace(params, split_method="hist", random_state=seed_for(params, previous))
         with current_client() as client, ExitStack() as stack:
             team = Team(client, share_out(client, [train, validation] if validation else [train]))
             job = Training(params, _portable(previous), time.monotonic() - started, bool(callbacks))

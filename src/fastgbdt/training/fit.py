@@ -43,7 +43,7 @@ class Fit:
             params = replace(params, multi_strategy=previous.settings["multi_strategy"])
         self._params = replace(
             params,
-            random_state=problem.train.targets.peers.gather(_seed(params, previous))[0],
+            random_state=problem.train.targets.peers.gather(seed_for(params, previous))[0],
             monotonic_cst=monotone_signs(params.monotonic_cst, problem),
             interaction_cst=interaction_groups(params.interaction_cst, problem.schema),
         )
@@ -148,7 +148,7 @@ class Fit:
         return (y > 0).astype(np.intp) if self._loss.link == "exp" else np.zeros(len(y), np.intp)
 
 
-def _seed(params: Params, previous: Model | None) -> int:
+def seed_for(params: Params, previous: Model | None) -> int:
     source = params.random_state
     if isinstance(source, int):
         return source
