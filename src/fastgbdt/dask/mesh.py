@@ -35,7 +35,7 @@ class Mesh(Peers):
         self._inboxes: list[SimpleQueue[Any]] = [SimpleQueue() for _ in addresses]
         self._outboxes: dict[int, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
         self._senders: dict[int, asyncio.Task[None]] = {}
-        self._buffers = defaultdict(lambda: [np.empty(0, np.uint8)] * 2)  # for each rank
+        self._buffers: dict[int, list[Any]] = defaultdict(lambda: [np.empty(0, np.uint8)] * 2)
         self._operation = f"{name}-sums"
         worker.handlers[self._operation] = self._listen
 
