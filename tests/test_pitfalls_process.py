@@ -131,6 +131,7 @@ def test_a_fit_leaves_no_trace(tmp_path, monkeypatch, capfd, recwarn):
 
 
 @linux_only
+@pytest.mark.uninstrumented
 def test_memory_stays_flat():
     X, y = classification(20_000)
 
@@ -142,6 +143,28 @@ def test_memory_stays_flat():
 
     settled = resident_after(10)
     assert resident_after(60) - settled < 4e6  # less than a leak of 4 bytes a row per fit
+
+
+@linux_only
+@pytest.mark.uninstrumented
+def test_a_failed_allocation_is_a_memory_error():
+    """The limit rises until the fit passes, so each large allocation fails in turn."""
+    code = """
+        import resource, numpy as np, fastgbdt
+        X = np.random.default_rng(0).normal(size=(200_000, 6))
+        model = fastgbdt.GBDTRegressor(n_estimators=1, split_method="exact", n_jobs=1)
+        expected, n_failures = model.fit(X, X[:, 0]).train_score_, 0
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        while True:
+            resource.setrlimit(resource.RLIMIT_AS, (used + n_failures * 2**21, -1))
+            try:
+                assert model.fit(X, X[:, 0]).train_score_ == expected
+                break
+            except MemoryError:
+                n_failures += 1
+        assert n_failures > 3, n_failures
+    """
+    run_lean(code, MALLOC_MMAP_THRESHOLD_="65536")
 
 
 def test_a_bad_file_gives_one_clear_error(tmp_path):

@@ -23,11 +23,13 @@ def test_a_rescaled_target_gives_the_same_fit(scale, shift):
     assert_allclose((moved - shift) / scale, GBDTRegressor().fit(X, y).predict(X), atol=1e-3)
 
 
-def test_one_huge_target_leaves_the_others_their_precision():
+@pytest.mark.parametrize("stands_apart", [False, True])
+def test_one_huge_target_leaves_the_others_their_precision(stands_apart):
     X, y = regression(2000)
-    X[0], y[0] = 50, 1e6
-    params = {"n_estimators": 200, "min_samples_leaf": 1, "max_depth": 4, "learning_rate": 0.3}
-    assert rmse(y[1:], GBDTRegressor(**params).fit(X, y).predict(X[1:])) < 0.3
+    X[0], y[0] = 50 if stands_apart else X[0], 1e6
+    model = GBDTRegressor().fit(X, y)
+    assert rmse(y[1:], model.predict(X[1:])) < 0.3
+    assert same_model(GBDTRegressor(**model.params_).fit(X, y), model)
 
 
 @pytest.mark.parametrize("kind", [GBDTRegressor, GBDTClassifier])

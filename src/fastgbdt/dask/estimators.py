@@ -84,4 +84,5 @@ def _portable(model: Model | None) -> Any:
 
 
 def _score_share(model: Model, member: Member, shares: Sequence[Share]) -> None:
-    member.result = score(model, *assemble(shares, member.peers), member.n_threads)
+    [given] = assemble(shares, member.peers)
+    member.result = score(model, given, member.n_threads)

@@ -70,7 +70,7 @@ def _measure(client: Client, collection: Any) -> Parts:
     blocks = client.persist(list(np.ravel(collection.to_delayed(optimize_graph=False))))
     parts = [futures_of(block)[0] for block in blocks]
     wait(parts)
-    sizes = collection.chunks[0] if isinstance(collection, da.Array) else [np.nan]
+    sizes: Any = collection.chunks[0] if isinstance(collection, da.Array) else [np.nan]
     if np.isnan(sizes).any() or any(part.status == "error" for part in parts):
         sizes = client.gather(client.map(_count_rows, parts))
     return [(part, size) for part, size in zip(parts, sizes, strict=True) if size]

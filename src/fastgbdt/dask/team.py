@@ -99,7 +99,7 @@ class Team:
     def _dismiss(self) -> list[str]:
         """Stop every worker and take the result. Returns those that did not answer."""
         try:
-            replies = {}
+            replies: dict[str, Any] = {}
             remaining = self._survivors()
             while remaining and not replies:  # one at a time, until one has handed over its result
                 replies = self._each([remaining.pop(0)], partial(self._ask, "dismiss", report=True))

@@ -12,11 +12,13 @@ import numpy as np
 
 from fastgbdt.losses import make_loss
 from fastgbdt.losses.base import Loss
+from fastgbdt.losses.sums import mean
 from fastgbdt.params import MAX_COUNT, Params, is_auto
 from fastgbdt.training.conflicts import may_stop_early, stopping_settings
 from fastgbdt.training.problem import Problem
 from fastgbdt.training.settings import Settings
 
+PLAIN_RATE = 0.1
 MAX_ROUNDS = 5000
 ROUNDS_WITHOUT_STOPPING = 100
 MIN_ROWS_TO_HOLD_OUT = 50  # fewer say too little about when to stop
@@ -29,6 +31,8 @@ ROWS_TO_JUDGE_BY = 4000  # small tables hold out several folds, to come near it
 PILOT_RATE = 0.25
 LEAST_PROGRESS = 5e-4  # of the loss
 DOUBLINGS_TO_CATCH_UP = 3  # of a pilot's rounds, each gaining as much as the last
+DWARFING = 300.0  # how much a few targets must multiply the spread to count as wild
+STEPS_PAST_WILD_TARGETS = 15.0  # rounds × rate: what they add to the start then shrinks by e^-15
 # Of max_time: when pilots must stop, and when they have left too little for a lower rate.
 PILOT_TIME, LEISURELY_TIME = 0.4, 0.1
 
@@ -64,7 +68,7 @@ def _still_open(params: Params, choices: Choices) -> Choices:
 
 def _plain_trees(params: Params, loss: Loss, n_rows: int) -> Choices:
     choices = {
-        "learning_rate": 0.1,
+        "learning_rate": PLAIN_RATE,
         "split_method": "hist",
         "split_criterion": "newton",
         # One limit from the caller is the only limit.
@@ -222,6 +226,34 @@ class Automatic:
         if len(members) == 1:
             return as_member(params, members[0])
         return replace(params, blend=list(members))
+
+
+def around_wild_targets(params: Params, problem: Problem, rounds_done: int) -> Params:
+    """Plain trees that can give a wild target a leaf of its own, if there are such targets.
+
+    Held-out squared error would show only those rows, and shared leaves would spread them.
+    """
+    if params.loss != "squared_error" or not _has_wild_targets(problem):
+        return params
+    rate: Any = PLAIN_RATE if is_auto(params.learning_rate) else params.learning_rate
+    n_rounds = rounds_done + min(math.ceil(STEPS_PAST_WILD_TARGETS / rate), MAX_ROUNDS)
+    return filled(params, {"n_estimators": n_rounds, "min_samples_leaf": 1})
+
+
+def _has_wild_targets(problem: Problem) -> bool:
+    targets = problem.train.targets
+
+    def squared_distances(is_kept: Any) -> Any:
+        """From the kept rows' mean; and the kept rows' variance."""
+        share = mean(targets, is_kept)[:, None]
+        squares = np.square(targets.y - mean(targets, targets.y * is_kept)[:, None] / share)
+        return squares, mean(targets, squares * is_kept)[:, None] / share
+
+    squares, variance = squared_distances(np.ones(targets.y.shape, bool))
+    # Up to 16 equal outliers lie beyond √n / 4 standard deviations.
+    _, rest = squared_distances(squares <= max(problem.train.total_rows() / 16, 9) * variance)
+    # Where the other targets are all equal, rounding is all that is left of their variance.
+    return bool(((rest > 1e-24 * variance) & (variance > DWARFING**2 * rest)).any())
 
 
 def pilot_patience(n_rounds: int) -> int:

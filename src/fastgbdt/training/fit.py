@@ -57,10 +57,13 @@ class Fit:
         """`started` is the `time.monotonic` from which max_time counts."""
         params, problem = self._params, self._problem
         self._started = started
+        is_unguided = problem.validation is None and not defaults.asks_to_stop(params)
+        if is_unguided and is_auto(params.n_estimators):
+            params = defaults.around_wild_targets(params, problem, self._rounds_done)
         chosen: Any = defaults.choose(params, problem, self._loss, self._rounds_done)
         is_open = chosen.early_stopping and is_auto(params.n_estimators)
         is_automatic = is_open and chosen.blend is None
-        refits = is_automatic and problem.validation is None and not defaults.asks_to_stop(params)
+        refits = is_automatic and is_unguided
         if chosen.early_stopping and problem.validation is None and not refits:
             if self._previous is None and params.init == "auto":
                 self._constant = self._loss.start(problem.train.targets)
