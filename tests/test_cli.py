@@ -271,3 +271,13 @@ def test_help_has_every_parameter(capsys):
             if parameter.name != "warm_start":
                 assert "--" + parameter.name.replace("_", "-") in text
                 assert "".join(parameter.help.split()) in text
+
+
+def test_a_trained_files_parameters_can_be_passed_back(frame, run):
+    frame.to_csv("data.csv", index=False, sep=";", decimal=",", date_format="%d/%m/%Y")
+    run(f"train data.csv --target churn --holdout 0 -o m.fgb {QUICK}")
+    loaded, X = load("m.fgb"), frame.drop(columns="churn")
+    assert "file_conventions" in loaded.model_.settings
+    assert "file_conventions" not in loaded.describe()
+    again = GBDTClassifier(**loaded.params_).fit(X, frame.churn)
+    np.testing.assert_array_equal(again.predict_proba(X), loaded.predict_proba(X))

@@ -19,6 +19,8 @@ Task = Literal["regression", "classification", "ranking"]
 # From raw score to prediction: f, exp(f), sigmoid(f), sigmoid(2f), softmax(f), and each row's
 # outputs put in rising order (several quantiles).
 Link = Literal["identity", "exp", "sigmoid", "double_sigmoid", "softmax", "sort"]
+# The key under which the command line notes, in `settings`, how its training file was spelt.
+CONVENTIONS = "file_conventions"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,11 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         """Without the cached kernels, which hold pointers."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The settings that an estimator takes."""
+        return {name: value for name, value in self.settings.items() if name != CONVENTIONS}
 
     @cached_property
     def prediction_scorer(self) -> Scorer:

@@ -16,9 +16,7 @@ from fastgbdt.data.encoding import encode
 from fastgbdt.data.matrix import Matrix
 from fastgbdt.data.schema import Column, abridged
 from fastgbdt.errors import DataError
-from fastgbdt.model import Model
-
-CONVENTIONS = "file_conventions"  # the key in a model's settings, where `train` leaves them
+from fastgbdt.model import CONVENTIONS, Model
 
 
 class KnownColumn:

@@ -15,14 +15,13 @@ from fastgbdt.cli import cells
 from fastgbdt.cli.arguments import given_parameters
 from fastgbdt.cli.columns import ANY, LABELS, Converter
 from fastgbdt.cli.evaluate import Roles, evaluate_file, report
-from fastgbdt.cli.features import CONVENTIONS
 from fastgbdt.cli.output import check_output, note_empty_rows
 from fastgbdt.cli.source import Source, open_source
 from fastgbdt.data.encoding import encode
 from fastgbdt.data.schema import abridged
 from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.formats.native import save_model
-from fastgbdt.model import Model, Task
+from fastgbdt.model import CONVENTIONS, Model, Task
 from fastgbdt.params import TASK_PARAMS, declared
 from fastgbdt.threads import thread_count
 from fastgbdt.training.intake import Given

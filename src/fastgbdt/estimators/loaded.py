@@ -16,7 +16,7 @@ class Loaded(Fitted):
     @property
     def params_(self) -> dict[str, Any]:
         """The parameters that reproduce the fit. A user's loss or metric appears by name."""
-        return dict(self.model_.settings)
+        return self.model_.params
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_iter_} rounds on {self.n_features_in_} columns>"

@@ -40,7 +40,7 @@ def describe(model: Model) -> Report:
         "Scores": _scores(model),
         "Top features, by share of gain": _top_features(model),
         "Columns": _columns(model),
-        "Settings": [(name, str(value)) for name, value in model.settings.items()],
+        "Settings": [(name, str(value)) for name, value in model.params.items()],
     }
     shown = {
         title: [
