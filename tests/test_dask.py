@@ -127,6 +127,11 @@ def test_callbacks_run_on_the_client_and_stop_the_fit(client, capsys):
     assert DaskGBDTRegressor(**ENDLESS, max_time=0.3).fit(*dealt(client)).n_iter_ < 10**4
 
 
+def test_the_client_shows_the_pilots(client, capsys):
+    DaskGBDTRegressor(verbose=True, max_time=1).fit(*dealt(client))
+    assert "held-out loss" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("params", "name"),
     [

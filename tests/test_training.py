@@ -109,6 +109,15 @@ def test_verbose_draws_a_progress_bar(capsys):
     assert "12/12" in capsys.readouterr().err
 
 
+def test_pilots_get_a_bar_but_no_callbacks(capsys):
+    seen = []
+    model = GBDTRegressor(verbose=True).fit(X, y, callbacks=[seen.append])
+    pilots, last_run = capsys.readouterr().err.split("Boosting", 1)
+    assert re.search(r"Pilots: [1-9]\d*round.*held-out loss", pilots)
+    assert f"{model.n_iter_}/{model.n_iter_}" in last_run
+    assert [latest.number for latest in seen] == list(range(1, model.n_iter_ + 1))
+
+
 def raising(error, at):
     def callback(latest):
         if latest.number == at:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ from fastgbdt.model import Model
 from fastgbdt.params import Params
 from fastgbdt.training.fit import seed_for
 from fastgbdt.training.intake import Given
-from fastgbdt.training.progress import Callback, progress_bar
+from fastgbdt.training.progress import Callback, Progress
 
 
 class OnCluster(Estimator):
@@ -43,11 +43,11 @@ class OnCluster(Estimator):
         with current_client() as client, ExitStack() as stack:
             team = Team(client, share_out(client, [train, validation] if validation else [train]))
             job = Training(params, _portable(previous), time.monotonic() - started, bool(callbacks))
+            progress = None
             if params.verbose:
                 total = params.n_estimators if isinstance(params.n_estimators, int) else None
-                bar = progress_bar(previous.forest.n_rounds if previous else 0, total)
-                callbacks = [*callbacks, stack.enter_context(bar)]
-            listener = Listener(callbacks, job.waits_for_client)
+                progress = stack.enter_context(closing(Progress(total)))
+            listener = Listener(callbacks, progress)
             try:
                 team.run(job, listener)
             except (KeyboardInterrupt, WorkerLostError) as error:

@@ -11,7 +11,7 @@ from fastgbdt.model import Model
 from fastgbdt.params import Params
 from fastgbdt.training.fit import Fit
 from fastgbdt.training.intake import read_problem
-from fastgbdt.training.progress import Callback, Round
+from fastgbdt.training.progress import Callback, Progress, Round
 
 CHECKPOINT_SECONDS = 1.0
 CHECKPOINT_SHARE = 0.01  # of the fit's time, at most
@@ -47,8 +47,9 @@ class Training:
             member.tell(latest)
             return False
 
+        shows_pilots = self.params.verbose and not member.peers.rank
         try:
-            fit.complete([report], started)
+            fit.complete([report], started, member.tell if shows_pilots else None)
         finally:
             member.result = fit.result()
 
@@ -61,13 +62,18 @@ class Training:
 class Listener:
     """On the client: calls the callbacks, and keeps a model in case no worker survives."""
 
-    def __init__(self, callbacks: Sequence[Callback], waits_for_client: bool):
-        self._callbacks, self._waits_for_client = callbacks, waits_for_client
+    def __init__(self, callbacks: Sequence[Callback], progress: Progress | None):
+        self._callbacks, self._progress = callbacks, progress
         self.checkpoint: tuple[Model, dict[str, Any]] | None = None
 
     def __call__(self, news: Any) -> bool | None:
-        if not isinstance(news, Round):
+        if isinstance(news, Round):
+            if self._progress:
+                self._progress.show_round(news)
+            votes = [bool(callback(news)) for callback in self._callbacks]
+            return any(votes) if votes else None
+        if self._progress and isinstance(news, float):
+            self._progress.show_pilots(news)
+        else:
             self.checkpoint = news
-            return None
-        votes = [bool(callback(news)) for callback in self._callbacks]
-        return any(votes) if self._waits_for_client else None
+        return None

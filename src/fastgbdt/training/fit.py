@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from fastgbdt.training.constraints import interaction_groups, monotone_signs
 from fastgbdt.training.holdout import hold_out
 from fastgbdt.training.pilots import Pilot, best_team, evidence, leader, race, shortfalls
 from fastgbdt.training.problem import Problem
-from fastgbdt.training.progress import Callback, progress_bar
+from fastgbdt.training.progress import Callback, PilotWatcher, Progress
 from fastgbdt.training.run import Run
 
 # These never change the model, so they are not part of what reproduces it.
@@ -53,7 +53,9 @@ class Fit:
         self._run: Run | None = None
         self._constant: NDArray[np.float64] | None = None  # of all rows, held-out ones included
 
-    def complete(self, callbacks: Sequence[Callback], started: float) -> None:
+    def complete(
+        self, callbacks: Sequence[Callback], started: float, watch: PilotWatcher | None = None
+    ) -> None:
         """`started` is the `time.monotonic` from which max_time counts."""
         params, problem = self._params, self._problem
         self._started = started
@@ -68,21 +70,22 @@ class Fit:
             if self._previous is None and params.init == "auto":
                 self._constant = self._loss.start(problem.train.targets)
             [problem] = self._folds(chosen.validation_fraction, 1)
-        if is_automatic:
-            planned = self._plan(problem, refits)
-            chosen = defaults.choose(planned, self._problem, self._loss, self._rounds_done)
         callbacks = list(callbacks)
         if params.max_time is not None:
             callbacks.append(lambda _: self._has_used(1.0))
         with ExitStack() as stack:
-            if params.verbose:
-                total = None if is_open and not refits else chosen.n_estimators
-                callbacks.append(stack.enter_context(progress_bar(self._rounds_done, total)))
+            progress = stack.enter_context(closing(Progress())) if params.verbose else None
+            if is_automatic:
+                planned = self._plan(problem, refits, progress.show_pilots if progress else watch)
+                chosen = defaults.choose(planned, self._problem, self._loss, self._rounds_done)
+            if progress:
+                progress.total = None if is_open and not refits else chosen.n_estimators
+                callbacks.append(progress.show_round)
             self._run = Run(problem, chosen, thread_count(params.n_jobs), self._previous)
             self._pilots = []
             self._run.complete(callbacks)
 
-    def _plan(self, problem: Problem, refits: bool) -> Params:
+    def _plan(self, problem: Problem, refits: bool, watch: PilotWatcher | None) -> Params:
         """Race a pilot for each kind of tree, and return the parameters of the last run."""
         params, n_threads = self._params, thread_count(self._params.n_jobs)
         rules = defaults.Automatic(params, problem, self._loss, problem.train.total_rows(), refits)
@@ -98,7 +101,7 @@ class Fit:
             pilots.append(Pilot(folds, chosen, n_threads, self._previous))
             if self._has_used(defaults.PILOT_TIME):
                 break
-        race(pilots, rules.most_rounds, lambda: self._has_used(defaults.PILOT_TIME))
+        race(pilots, rules.most_rounds, lambda: self._has_used(defaults.PILOT_TIME), watch)
         best, is_hurried = leader(pilots), self._has_used(defaults.LEISURELY_TIME)
         if refits and evidence(best, folds, params) < rules.least_evidence:
             team = []

@@ -11,6 +11,7 @@ from fastgbdt.model import Model
 from fastgbdt.params import Params
 from fastgbdt.training import defaults
 from fastgbdt.training.problem import Problem
+from fastgbdt.training.progress import PilotWatcher
 from fastgbdt.training.run import Run
 
 
@@ -67,7 +68,12 @@ class Pilot:
         self.errors.append(error)
 
 
-def race(pilots: Sequence[Pilot], most_rounds: int, is_out_of_time: Callable[[], bool]) -> None:
+def race(
+    pilots: Sequence[Pilot],
+    most_rounds: int,
+    is_out_of_time: Callable[[], bool],
+    watch: PilotWatcher | None,
+) -> None:
     """Boost the pilots in step, and stop each when it is no longer promising."""
     running = list(pilots)
     for _ in range(most_rounds):
@@ -75,6 +81,8 @@ def race(pilots: Sequence[Pilot], most_rounds: int, is_out_of_time: Callable[[],
         running = [pilot for pilot in running if pilot.is_promising(leading_error)]
         for pilot in running:
             pilot.step()
+        if running and watch:
+            watch(leader(pilots).lowest[-1])
         if not running or is_out_of_time():
             return
 
