@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastgbdt._core.cells import factorize_text
-from fastgbdt.data.encoding import encode, learn_and_encode, learn_schema
+from fastgbdt.data.encoding import encode, learn_and_encode
 from fastgbdt.data.matrix import SparseRows
 from fastgbdt.data.schema import Column
 from fastgbdt.errors import DataError, ParameterError
@@ -88,6 +88,10 @@ CONTAINERS = {
     "polars series": lambda table: pl.from_arrow(table).to_dict(),
     "arrow arrays": lambda table: {name: table[name].chunk(0) for name in table.column_names},
 }
+
+
+def learn_schema(X, **options):
+    return learn_and_encode(X, **options)[0]
 
 
 def dense(matrix):
@@ -401,8 +405,8 @@ def test_malformed_sparse_is_refused(layout, value):
 def test_arrays_dicts_and_files_import_no_frame_library():
     code = """
 import sys, fastgbdt.formats.native
-from fastgbdt.data.encoding import encode, learn_schema
-encode({"a": "x"}, learn_schema({"a": ["x"]})), learn_schema([[1.0]])
+from fastgbdt.data.encoding import encode, learn_and_encode
+encode({"a": "x"}, learn_and_encode({"a": ["x"]})[0]), learn_and_encode([[1.0]])
 assert not {"narwhals", "pandas", "scipy", "sklearn"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import small_tables
 from loss_cases import NewtonPseudoHuber, OwnSoftmax, PseudoHuber
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import (
@@ -17,19 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fastgbdt import GBDTClassifier, GBDTRegressor
 
-CLASSIC = {
-    "n_estimators": 30,
-    "learning_rate": 0.1,
-    "max_depth": 3,
-    "max_leaf_nodes": None,
-    "min_samples_leaf": 1,
-    "split_method": "exact",
-    "split_criterion": "gradient",
-    "l2_regularization": 0.0,
-    "max_delta_step": None,
-    "subsample": 1.0,
-    "max_features": 1.0,
-}
+CLASSIC = small_tables.CLASSIC | {"n_estimators": 30}
 
 
 def table(n=600):

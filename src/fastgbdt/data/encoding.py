@@ -17,19 +17,11 @@ from fastgbdt.data.merging import merge_schemas
 from fastgbdt.data.scalars import to_name
 from fastgbdt.data.schema import Column, Schema
 from fastgbdt.data.sparse import encode_sparse, sparse_table
-from fastgbdt.data.tables import KERNEL_DTYPES, Table
+from fastgbdt.data.tables import Table
 from fastgbdt.errors import DataError, ParameterError
-from fastgbdt.limits import MAX_ROWS
 from fastgbdt.peers import ALONE, Peers
 
 Rows = NDArray[np.intp] | None
-
-
-def learn_schema(
-    X: Any, *, categorical_features: Any = None, offset_column: Any = None, rows: Rows = None
-) -> Schema:
-    """The names, kinds and levels of the columns of `X`. Levels come from `rows` alone."""
-    return _learn(open_table(X), categorical_features, offset_column, rows)
 
 
 def learn_and_encode(
@@ -54,17 +46,7 @@ def learn_and_encode(
 def encode(X: Any, schema: Schema) -> Matrix:
     """`X` as the model sees it. The result may share memory with `X`."""
     matrix: Matrix | None = None
-    if type(X) is np.ndarray:
-        if (
-            X.ndim == 2
-            and X.dtype in KERNEL_DTYPES
-            and X.shape[1] == len(schema.columns)
-            and X.flags.aligned
-            and len(X) <= MAX_ROWS
-            and not schema.not_numeric
-        ):
-            matrix = X
-    elif type(X) is dict:
+    if type(X) is dict:
         matrix = encode_records([X], schema.row_plan)
     elif type(X) is list and X and type(X[0]) is dict:
         matrix = encode_records(X, schema.row_plan)

@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and how later tables are matched to them.
 
-`learn_schema` and `encode` are in data/encoding.py.
+`learn_and_encode` and `encode` are in data/encoding.py.
 """
 
 import contextlib
