@@ -1,7 +1,6 @@
 """Where each column is cut into bins. Every machine finds the same edges."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,21 +39,20 @@ class EdgeFinder:
     def find(self, columns: Records) -> Edges:
         peers = self.targets.peers
         priority = row_priorities(self.targets.n_rows, self.targets.row_ids, 0)
-        room = np.minimum(peers.sum(columns["size"]), self._sample_size).cumsum()
+        n_rows = peers.sum(self.targets.n_rows)
+        room = np.minimum(peers.sum(columns["size"]), self._sample_size(n_rows)).cumsum()
         ends = np.flatnonzero(np.diff(room // VALUES_AT_ONCE)) + 1
-        batches = [self._find(batch, priority) for batch in np.split(columns, ends) if len(batch)]
+        parts = [part for part in np.split(columns, ends) if len(part)]
+        batches = [self._find(part, priority, n_rows) for part in parts]
         return Edges(*map(np.concatenate, zip(*batches, strict=True)))
 
-    @cached_property
-    def _n_rows(self) -> int:
-        return self.targets.peers.sum(self.targets.n_rows)
-
-    @property
-    def _sample_size(self) -> int:
-        usual = min(max(self._n_rows // 4, LEAST_SAMPLE), MOST_SAMPLE)
+    def _sample_size(self, n_rows: int) -> int:
+        usual = min(max(n_rows // 4, LEAST_SAMPLE), MOST_SAMPLE)
         return max(usual, LEAST_SAMPLED_A_BIN * self.max_bins)
 
-    def _find(self, columns: Records, priority: NDArray[np.uint32]) -> tuple[NDArray[Any], ...]:
+    def _find(
+        self, columns: Records, priority: NDArray[np.uint32], n_rows: int
+    ) -> tuple[NDArray[Any], ...]:
         peers, limit = self.targets.peers, max(LEAST_TALLIED, self.max_bins)
         summary, totals = tally(columns, limit, self.n_threads)
         n_nonzero, n_missing = peers.sum(totals)
@@ -62,12 +60,14 @@ class EdgeFinder:
         summary = _merge(summary, peers)
         is_crowded |= summary[1] > limit
         # Only non-zero values are sampled, so a column that is mostly zero keeps its detail.
-        rates = np.where(is_crowded, np.minimum(self._sample_size / (n_nonzero + 0.5), 1), 1)
+        rates = np.where(
+            is_crowded, np.minimum(self._sample_size(n_rows) / (n_nonzero + 0.5), 1), 1
+        )
         if is_crowded.any():
-            room = np.minimum(totals[0, is_crowded], self._sample_size * 5 // 4)
+            room = np.minimum(totals[0, is_crowded], self._sample_size(n_rows) * 5 // 4)
             sampled = sample(columns[is_crowded], priority, rates[is_crowded], room, self.n_threads)
             summary = _overlay(summary, is_crowded, _merge(sampled, peers))
-        n_zero = (self._n_rows - n_nonzero - n_missing).astype(np.float64)
+        n_zero = (n_rows - n_nonzero - n_missing).astype(np.float64)
         least_side = np.where(rates == 1, self.min_rows - n_missing, 0.0)
         n_bins, upper = cut(
             summary, n_zero, least_side, rates, self.max_bins, self.isolate_zero, self.n_threads
