@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from fastgbdt._core.summary import row_priorities
+from fastgbdt._core.draws import row_priorities
 from fastgbdt.data.encoding import learn_and_encode
 from fastgbdt.data.targets import Targets
 from fastgbdt.training.rules import dataset_for

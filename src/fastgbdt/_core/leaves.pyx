@@ -1,10 +1,9 @@
-"""Leaf values, and what a round does with rows: drawing its sample and updating the scores."""
+"""Leaf values, and adding them to the scores."""
 
 from libc.math cimport INFINITY, copysign, isfinite
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 
 from fastgbdt._core.gain cimport leaf_value
-from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.tree cimport LEAF, Node
 
@@ -146,33 +145,3 @@ def add_to_scores(double[:, ::1] scores, const int32_t[:, ::1] leaf_of_row,
                              scores.shape[1], leaf_of_row.shape[0], values.shape[1])
     with nogil:
         parallel_for(update_task, &job, (job.n_rows - 1) // ROWS_A_TASK + 1, n_threads)
-
-
-cdef struct Draw:
-    uint8_t* in_sample
-    const int64_t* row_ids
-    int64_t n_rows
-    uint64_t seed, limit
-
-
-cdef void draw_task(void* context, int64_t index, int slot) noexcept nogil:
-    cdef Draw job = (<Draw*>context)[0]
-    cdef int64_t row
-    for row in range(index * ROWS_A_TASK, min((index + 1) * ROWS_A_TASK, job.n_rows)):
-        job.in_sample[row] = mix(job.seed, job.row_ids[row] if job.row_ids else row) < job.limit
-
-
-def draw_rows(int64_t n_rows, const int64_t[::1] row_ids, double fraction, uint64_t seed,
-              int n_threads):
-    """Whether each row is in the sample, and a spare so that the array is never empty."""
-    cdef uint8_t[::1] in_sample = np.empty(n_rows + 1, np.uint8)
-    cdef Draw job = Draw(&in_sample[0], NULL, n_rows, seed, <uint64_t>(fraction * 2.0 ** 64))
-    if row_ids is not None and n_rows:
-        job.row_ids = &row_ids[0]
-    with nogil:
-        parallel_for(draw_task, &job, (n_rows - 1) // ROWS_A_TASK + 1, n_threads)
-    return in_sample.base
-
-
-def derive_seed(uint64_t seed, uint64_t purpose):
-    return mix(seed, purpose)

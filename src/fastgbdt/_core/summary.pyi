@@ -13,6 +13,3 @@ def sample(
     room: NDArray[np.int64],
     n_threads: int,
 ) -> _Summary: ...
-def row_priorities(
-    n_rows: int, row_ids: NDArray[np.int64] | None, seed: int
-) -> NDArray[np.uint32]: ...

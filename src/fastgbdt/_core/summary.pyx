@@ -6,7 +6,6 @@ A summary is the same however the rows are divided among threads or machines.
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.machine cimport bit_length
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.sorting cimport Item, key_of, sort_items, value_of
@@ -175,13 +174,3 @@ def sample(columns, const uint32_t[::1] priority, const double[::1] rates, room,
     with nogil:
         parallel_for(sample_task, &job, job.n_columns, n_threads)
     return summary
-
-
-def row_priorities(int64_t n_rows, const int64_t[::1] row_ids, uint64_t seed):
-    """A uniform 32-bit draw for each row, and a spare so that the array is never empty."""
-    cdef uint32_t[::1] priority = np.zeros(n_rows + 1, np.uint32)
-    cdef int64_t i
-    with nogil:
-        for i in range(n_rows):
-            priority[i] = mix(seed, i if row_ids is None else row_ids[i]) >> 32
-    return priority.base

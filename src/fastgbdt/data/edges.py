@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt._core.binning import cut
-from fastgbdt._core.summary import row_priorities, sample, tally
+from fastgbdt._core.draws import row_priorities
+from fastgbdt._core.summary import sample, tally
 from fastgbdt.data.columns import Records
 from fastgbdt.data.targets import Targets
 from fastgbdt.peers import Peers

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from fastgbdt._core.summary import row_priorities
+from fastgbdt._core.draws import row_priorities
 from fastgbdt.data.matrix import Matrix, read_column
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.targets import Targets

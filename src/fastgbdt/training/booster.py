@@ -5,11 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt._core.draws import derive_seed, draw_rows
 from fastgbdt._core.grower import Grower
 from fastgbdt._core.leaves import (
     add_to_scores,
-    derive_seed,
-    draw_rows,
     finish_values,
     newton_values,
     smooth_values,

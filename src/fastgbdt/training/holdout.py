@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgbdt._core.draws import row_hashes
 from fastgbdt.errors import DataError
 from fastgbdt.peers import Peers
 from fastgbdt.training.problem import Problem
 
 _DIGITS = 256
+_STREAM = 0x686F6C646F7574  # keeps these draws apart from the others of the same seed
 
 
 def hold_out(
@@ -47,7 +49,7 @@ def _choose(
     n_strata = max(peers.gather(int(strata.max(initial=0)))) + 1
     sizes = peers.sum(np.bincount(strata, minlength=n_strata))
     wanted = np.maximum(np.rint(fraction * sizes), 1).clip(max=np.maximum(sizes - 1, 0))
-    keys = _hash(ids, seed)
+    keys = row_hashes(ids, seed ^ _STREAM)
     chosen = np.zeros(len(ids), dtype=bool)
     undecided = np.arange(len(ids))
     for shift in range(56, -1, -8):
@@ -63,11 +65,3 @@ def _choose(
         tied = np.flatnonzero(digit == edge)
         undecided, keys, strata = undecided[tied], keys[tied], strata[tied]
     return chosen
-
-
-def _hash(ids: NDArray[np.int64], seed: int) -> NDArray[np.uint64]:
-    """SplitMix64. It is a bijection, so no two rows tie."""
-    z = (ids.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15 + (seed ^ 0x686F6C646F7574)
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EB
-    return z ^ (z >> 31)

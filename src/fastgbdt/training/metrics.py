@@ -163,7 +163,7 @@ def _by_threshold(targets: Targets, probabilities: Floats, label: int) -> tuple[
             "ROC AUC and average precision need rows of two classes, but the scored rows have "
             "one. Score more rows, or choose another scoring."
         )
-    return inside, outside
+    return np.asarray(inside, np.float64), np.asarray(outside, np.float64)
 
 
 def _roc_auc(targets: Targets, probabilities: Floats, label: int = 1) -> float:
