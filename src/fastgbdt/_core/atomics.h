@@ -1,5 +1,6 @@
-/* Atomics and thread-local storage for the pool. */
+/* Atomics, a quick clock and thread-local storage for the pool. */
 #include <stdint.h>
+#include <time.h>
 
 #define atomic_read(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
 #define atomic_write(p, value) __atomic_store_n(p, value, __ATOMIC_SEQ_CST)
@@ -12,6 +13,10 @@
 #define cpu_relax() __asm__ volatile("yield")
 #else
 #define cpu_relax()
+#endif
+
+#ifndef CLOCK_MONOTONIC_COARSE
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
 #endif
 
 static _Thread_local int inside_task;

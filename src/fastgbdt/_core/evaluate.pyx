@@ -17,7 +17,7 @@ from fastgbdt._core.table cimport Feature, Group
 
 cdef enum:
     LEAST_PIECE_ROWS = 2048  # fewer do not repay adding up the pieces
-    AMPLE_PIECE_ROWS = 12288  # pieces this long are cheap enough to make extra, for an even load
+    PIECES_A_SHARE = 12  # at most, in one thread's share of a step
 
 cdef struct Piece:  # a part of one pair's rows, summed on its own for one group
     int pair, group, part, n_parts
@@ -32,6 +32,7 @@ cdef struct Step:
     Cut* best              # (pairs, 2)
     int32_t* first_piece   # (groups, pairs), and the end
     Piece* pieces
+    int32_t* order         # in which they are summed
     int64_t* raws          # each piece's
     int64_t raw_size
 
@@ -71,6 +72,7 @@ cdef void own_sums_task(void* context, int64_t pair, int slot) noexcept nogil:
 
 cdef void piece_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef Step* step = <Step*>context
+    index = step.order[index]
     cdef Piece piece = step.pieces[index]
     cdef const Pair* pair = &step.pairs[piece.pair]
     accumulate(step.growth, &step.growth.table.groups[piece.group], pair.built,
@@ -112,6 +114,11 @@ cdef inline bint is_spent(const Growth* growth, const Bud* bud,
     )
 
 
+cdef inline bint decides_alone(const Growth* growth) noexcept nogil:
+    """Whether one task sees all of a bud's candidates, and so can settle its split."""
+    return growth.table.n_groups == 1 and not growth.table.slices
+
+
 cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
     """Each feature is summed, subtracted and searched in turn, while its cells are in cache."""
     cdef Step* step = <Step*>context
@@ -122,7 +129,7 @@ cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef int64_t* raw = raw_cells(step, index, scratch) if step.builds else NULL
     cdef int i, j, side, n_lanes = lanes_for(growth, pair)
     cdef const Feature* feature
-    cdef const Bud* buds[2]
+    cdef Bud* buds[2]
     cdef Cut[2] cuts
     for side in range(2):
         buds[side] = searched(step, 2 * (index % step.n_pairs) + side) if step.searches else NULL
@@ -143,7 +150,10 @@ cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
                 spent_features(growth, buds[side])[j] = True
             else:
                 search_feature(growth, buds[side], j, False, &cuts[side], scratch)
-    step.cuts[2 * index], step.cuts[2 * index + 1] = cuts[0], cuts[1]
+    for side in range(2):
+        step.cuts[2 * index + side] = cuts[side]
+        if buds[side] and decides_alone(growth):
+            settle_split(growth, buds[side], cuts[side], scratch)
 
 
 cdef void refine_task(void* context, int64_t index, int slot) noexcept nogil:
@@ -176,22 +186,22 @@ cdef inline double work_of(const Growth* growth, const Pair* pair, int group) no
 
 
 cdef int64_t cut_into_pieces(Step* step, double work) noexcept nogil:
-    """Divide by rows any sum that is more than a thread's share. Returns the number of pieces.
+    """Divide by rows the sums that are a good part of a thread's share. Returns the pieces made.
 
     If any is divided, the other large sums become one piece each, to run at the same time.
     """
     cdef const Growth* growth = step.growth
-    cdef int64_t index, part, n, n_rows, n_pieces = 0
+    cdef int64_t index, part, n, n_pieces = 0
     cdef int pair, group
     cdef double share
     cdef bint divides = False
     for index in range(growth.table.n_groups * step.n_pairs):
         group, pair = index // step.n_pairs, index % step.n_pairs
         share = work_of(growth, &step.pairs[pair], group) * growth.n_threads / (work + 1)
-        n_rows = step.pairs[pair].built.count
-        n = min(<int64_t>(share + 0.8), n_rows // LEAST_PIECE_ROWS)
-        if growth.n_threads > 1:
-            n = max(n, min(<int64_t>(3 * share), n_rows // AMPLE_PIECE_ROWS))
+        n = min(<int64_t>(PIECES_A_SHARE * share), growth.n_threads,
+                step.pairs[pair].built.count // LEAST_PIECE_ROWS)
+        if growth.table.n_groups % growth.n_threads == 0 and share < 1.25:
+            n = 0  # whole groups already divide evenly
         divides |= n > 1
         step.first_piece[index] = n_pieces
         for part in range(n):
@@ -201,6 +211,22 @@ cdef int64_t cut_into_pieces(Step* step, double work) noexcept nogil:
     if not divides:
         memset(step.first_piece, 0, 4 * (growth.table.n_groups * step.n_pairs + 1))
     return n_pieces * divides
+
+
+cdef void order_pieces(Step* step, int64_t n_pieces) noexcept nogil:
+    """By where their rows lie, so that a thread sums the rows that it has just partitioned."""
+    cdef int64_t i, place
+    cdef const Piece* pieces = step.pieces
+    cdef const Piece* other
+    for i in range(n_pieces):
+        place = i
+        while place:
+            other = &pieces[step.order[place - 1]]
+            if (2 * other.part + 1) * pieces[i].n_parts <= (2 * pieces[i].part + 1) * other.n_parts:
+                break
+            step.order[place] = step.order[place - 1]
+            place -= 1
+        step.order[place] = i
 
 
 cdef int sum_over_machines(Step* step, int64_t* message) except -1 nogil:
@@ -225,7 +251,8 @@ cdef inline void* carve(char* memory, int64_t* used, int64_t size) noexcept nogi
 cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory) except -1 nogil:
     cdef Step step
     cdef int64_t i, used, n_features = growth.table.n_features
-    cdef int64_t n_tasks = growth.table.n_groups * n_pairs, most_pieces = 5 * growth.n_threads
+    cdef int64_t n_tasks = growth.table.n_groups * n_pairs
+    cdef int64_t most_pieces = min(n_tasks, <int64_t>PIECES_A_SHARE) * growth.n_threads
     cdef char* base = NULL
     cdef uint8_t* allowed
     cdef int64_t* message
@@ -238,6 +265,7 @@ cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory
         step.best = <Cut*>carve(base, &used, 2 * n_pairs * sizeof(Cut))
         step.first_piece = <int32_t*>carve(base, &used, 4 * (n_tasks + 1))
         step.pieces = <Piece*>carve(base, &used, most_pieces * sizeof(Piece))
+        step.order = <int32_t*>carve(base, &used, 4 * most_pieces)
         allowed = <uint8_t*>carve(base, &used, 2 * n_pairs * n_features)
         step.raws = <int64_t*>carve(base, &used, 8 * most_pieces * step.raw_size)
         message = <int64_t*>carve(base, &used, 8 * (growth.peers != NULL) * n_pairs
@@ -274,6 +302,7 @@ cdef int run_step(Step* step, int64_t* message) except -1 nogil:
         growth, work + 3.0 * step.n_pairs * growth.table.n_cells * growth.layout.row_width
     )
     cdef int64_t n_pieces = cut_into_pieces(step, work)
+    order_pieces(step, n_pieces)
     parallel_for(piece_task, step, n_pieces, n_threads)
     parallel_for(merge_task, step, n_pieces, n_threads)
     if growth.sums_own_rows:
@@ -284,6 +313,8 @@ cdef int run_step(Step* step, int64_t* message) except -1 nogil:
         sum_over_machines(step, message)
         step.builds, step.searches = False, True
         parallel_for(group_task, step, n_tasks, n_threads)
+    if decides_alone(growth):
+        return 0
     keep_best(step, growth.table.n_groups)
     if growth.table.slices:  # the best cut between bins, of any feature, rules out most bins
         parallel_for(refine_task, step, 2 * step.n_pairs * step.n_runs, n_threads)

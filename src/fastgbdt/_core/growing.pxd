@@ -16,7 +16,7 @@ from fastgbdt._core.machine cimport to_double
 from fastgbdt._core.table cimport Table
 
 cdef enum:
-    PADDING = 32       # loops may read this far past the end of rows and of histogram lanes
+    PADDING = 64       # loops may read this far past the end of rows and of histogram lanes
     MOST_LEVEL_BINS = 256
     LEAST_PARALLEL_WORK = 20_000  # in cells; less is over before a helper has joined
     COUNT_BITS = 12    # of a packed lane; G and H have 26 each
@@ -78,6 +78,7 @@ cdef struct Bud:  # a node while the tree grows
     int32_t label      # exact search: its rows' entry in `Growth.label_of_row`
     int32_t node       # in the finished tree: itself, or the leaf that it was pruned into
     int64_t count
+    int64_t position   # how many rows lie to its left in the tree
     uint64_t path      # a hash of the way from the root
     double baseline    # the score of a split that gains nothing
     double benefit     # of its subtree, net of the cost of its leaves

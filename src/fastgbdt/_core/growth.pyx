@@ -64,7 +64,7 @@ cdef bint sprout(Workspace* space, Bud* bud) noexcept nogil:
             child.interactions[i] = (bud.interactions[i]
                                      & growth.rules.interactions[bud.split.feature * n_words + i])
         child.count, child.depth = child.sums[growth.layout.n_lanes - 1], bud.depth + 1
-        child.path = mix(bud.path, side)
+        child.path, child.position = mix(bud.path, side), bud.position + side * bud.left.count
         prepare_scoring(growth, child)
     larger_child(bud).label = bud.label  # so that only the smaller child's rows are relabelled
     return True
@@ -119,6 +119,16 @@ cdef struct Batch:
     Growth* growth
     Bud* buds[MOST_BATCH]
     int n_buds
+
+
+cdef void add_to_batch(Batch* batch, Bud* bud) noexcept nogil:
+    """From left to right, so that a bud tends to go to the thread that has its parent in cache."""
+    cdef int place = batch.n_buds
+    while place and batch.buds[place - 1].position > bud.position:
+        batch.buds[place] = batch.buds[place - 1]
+        place -= 1
+    batch.buds[place] = bud
+    batch.n_buds += 1
 
 
 cdef void list_task(void* context, int64_t shard, int slot) noexcept nogil:
@@ -197,8 +207,7 @@ cdef int expand_frontier(Workspace* space, int64_t most_buds, bint is_last) exce
         if not sprout(space, bud):
             return 0
         if not is_last and children_can_split(growth, bud):
-            batch.buds[batch.n_buds] = bud
-            batch.n_buds += 1
+            add_to_batch(&batch, bud)
             work += growth.layout.row_width * (
                 bud.count * (4 + growth.table.n_features / 4.0) + 3.0 * growth.table.n_cells
             )
@@ -224,6 +233,7 @@ cdef int plant(Workspace* space) except -1 nogil:
     if growth.out_of_memory:
         return 0
     root.count, root.depth, root.path = root.sums[growth.layout.n_lanes - 1], 0, 0
+    root.position = 0
     memset(root.interactions, 0xFF, 8 * growth.rules.n_interaction_words)
     for k in range(growth.layout.n_outputs):
         root.outputs[k].low, root.outputs[k].high = -INFINITY, INFINITY

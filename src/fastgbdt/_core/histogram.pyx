@@ -8,7 +8,8 @@ from fastgbdt._core.machine cimport Quad, prefetch
 from fastgbdt._core.table cimport BYTE_STRIDE, code_t
 
 cdef enum:
-    AHEAD = 16  # rows between a prefetch and its use
+    AHEAD = 24  # rows between a prefetch and its use
+    FAR_AHEAD = 64  # when rows are so short that they pass quickly
 
 cdef struct Rows:
     const int32_t* listed
@@ -48,7 +49,7 @@ cdef inline void add_dense(lane_t* raw, int64_t stride, int64_t width, const cod
     cdef lane_t* cells
     cdef lane_t first
     for i in range(rows.n):
-        ahead = listed[i + AHEAD]
+        ahead = listed[i + (AHEAD if n_eights > 1 else FAR_AHEAD)]
         prefetch(block + ahead * n_columns)
         prefetch(gradients + ahead * width)
         if n_eights:

@@ -31,6 +31,7 @@ cdef extern from "atomics.h" nogil:
     int64_t atomic_add(int64_t*, int64_t)
     bint atomic_swap_if(int64_t*, int64_t, int64_t)
     void cpu_relax()
+    int CLOCK_MONOTONIC_COARSE
     int inside_task
     int64_t last_signal_check
 
@@ -84,9 +85,9 @@ cdef void forget_teams() noexcept nogil:
 pthread_atfork(NULL, NULL, forget_teams)
 
 
-cdef inline int64_t now() noexcept nogil:
+cdef inline int64_t now(int clock) noexcept nogil:
     cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    clock_gettime(clock, &time)
     return <int64_t>time.tv_sec * 1_000_000_000 + time.tv_nsec
 
 
@@ -115,20 +116,20 @@ cdef inline int64_t claim(Team* team, int slot, int* emptied) noexcept nogil:
 
 cdef int64_t join_next_job(Helper* helper, int64_t last_job) noexcept nogil:
     cdef Team* team = helper.team
-    cdef int64_t gate, spins = 0, idle_since = now()
+    cdef int64_t gate, spins = 0, idle_since = now(CLOCK_MONOTONIC)
     while True:
         gate = atomic_read(&team.gate)
         if gate & OPEN and gate // NEXT_JOB != last_job and helper.slot < team.n_slots:
             if atomic_swap_if(&team.gate, gate, gate + 1):
                 return gate // NEXT_JOB
-        elif spin(&spins) and now() - idle_since > IDLE_NS:
+        elif spin(&spins) and now(CLOCK_MONOTONIC) - idle_since > IDLE_NS:
             pthread_mutex_lock(&team.mutex)
             atomic_write(&helper.asleep, 1)
             if atomic_read(&team.gate) == gate:
                 pthread_cond_wait(&helper.wake, &team.mutex)
             atomic_write(&helper.asleep, 0)
             pthread_mutex_unlock(&team.mutex)
-            idle_since = now()
+            idle_since = now(CLOCK_MONOTONIC)
 
 
 cdef void* help_forever(void* argument) noexcept nogil:
@@ -204,12 +205,12 @@ cdef inline bint run_as_caller(Task task, void* context, int64_t index) noexcept
     inside_task = True
     task(context, index, 0)
     inside_task = False
-    return now() - last_signal_check > SIGNAL_CHECK_NS
+    return now(CLOCK_MONOTONIC_COARSE) - last_signal_check > SIGNAL_CHECK_NS
 
 
 cdef int check_signals() except -1 with gil:
     global last_signal_check
-    last_signal_check = now()
+    last_signal_check = now(CLOCK_MONOTONIC_COARSE)
     return PyErr_CheckSignals()
 
 

@@ -107,7 +107,12 @@ class Booster:
         self._round += 1
         start = self.start
         return Forest(
-            start.n_features, start.base_score, tree_start, nodes.view(NODE), values, set_words
+            start.n_features,
+            start.base_score,
+            tree_start,
+            np.frombuffer(nodes, NODE),
+            values,
+            set_words,
         )
 
     def _first_score(self) -> NDArray[np.float64]:
