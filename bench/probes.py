@@ -172,7 +172,6 @@ def _python(*arguments: str) -> str:
 def dask_fit(job: Job, path: Path, give_up: GiveUp) -> Result:
     """The workers read their own rows, and hold them before the clock starts."""
     import dask.array as da
-    from dask import delayed
     from distributed import Client, LocalCluster, wait
 
     library: Any = LIBRARIES[job.library](job)
@@ -181,10 +180,11 @@ def dask_fit(job: Job, path: Path, give_up: GiveUp) -> Result:
     def spread(name: str) -> Any:
         whole = getattr(split.train, name)
         cuts = np.linspace(0, len(whole), PARTITIONS + 1, dtype=int)
-        parts = [
-            da.from_delayed(delayed(_read)(path, name, part), whole[part].shape, whole.dtype)
-            for part in map(slice, cuts[:-1], cuts[1:])
-        ]
+        workers, parts = sorted(client.nthreads()), []
+        for i, part in enumerate(map(slice, cuts[:-1], cuts[1:])):
+            # Placed by hand, so that every library meets the same even layout.
+            rows = client.submit(_read, path, name, part, workers=workers[i % len(workers)])
+            parts.append(da.from_delayed(rows, whole[part].shape, whole.dtype))
         return da.concatenate(parts).persist()
 
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
