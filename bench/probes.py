@@ -197,6 +197,8 @@ def dask_fit(job: Job, path: Path, give_up: GiveUp) -> Result:
             client.run(_import, module)
         X, y = spread("X"), spread("y")
         wait([X, y])
+        # A toy fit first, as in one process: each library imports more on the workers as it starts.
+        library.fit_dask(client, X[::1000], y[::1000])
         seconds = best_time(partial(library.fit_dask, client, X, y), 4 * job.patience)
         result = {"fit": seconds, "client_memory": peak_memory()}
         return result | score(job, split.test, library.predict(np.array(split.test.X)))
