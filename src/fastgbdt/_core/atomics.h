@@ -1,4 +1,5 @@
 /* Atomics, a quick clock and thread-local storage for the pool. */
+#pragma once
 #include <stdint.h>
 #include <time.h>
 
@@ -19,5 +20,5 @@
 #define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
 #endif
 
-static _Thread_local int inside_task;
-static _Thread_local int64_t last_signal_check;
+static _Thread_local __attribute__((unused)) int inside_task;
+static _Thread_local __attribute__((unused)) int64_t last_signal_check;

@@ -9,7 +9,7 @@ cdef extern from *:
     #endif
     #define HAS_AVX2 (HAS("avx2") && HAS("bmi") && HAS("bmi2") && HAS("popcnt"))
     #define HAS_AVX512 (HAS_AVX2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") \
-                        && HAS("avx512vl") && HAS("avx512vbmi"))
+                        && HAS("avx512vl") && HAS("avx512vbmi") && HAS("avx512vbmi2"))
     """
     bint HAS_AVX2, HAS_AVX512
 

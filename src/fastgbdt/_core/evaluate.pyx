@@ -9,7 +9,7 @@ from fastgbdt._core.growing cimport (
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.histogram cimport accumulate, add_raw, cumulate, subtract, sum_own_rows
 from fastgbdt._core.machine cimport round_up
-from fastgbdt._core.memory cimport reserve, sum_integers
+from fastgbdt._core.memory cimport carve, reserve, sum_integers
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.refine cimport beats
 from fastgbdt._core.search cimport search_feature, settle_split
@@ -241,11 +241,6 @@ cdef int sum_over_machines(Step* step, int64_t* message) except -1 nogil:
         memcpy(step.pairs[i].built.histogram, message, 8 * size)
         message += size
     return 0
-
-
-cdef inline void* carve(char* memory, int64_t* used, int64_t size) noexcept nogil:
-    used[0] += round_up(size, 64)
-    return memory + used[0] - round_up(size, 64)
 
 
 cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory) except -1 nogil:

@@ -12,11 +12,12 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from fastgbdt._core.machine cimport to_double
+from fastgbdt._core.machine cimport round_up, to_double
 from fastgbdt._core.table cimport Table
 
 cdef enum:
     PADDING = 64       # loops may read this far past the end of rows and of histogram lanes
+    LINE_ROWS = 512    # in a cache line of a mask
     MOST_LEVEL_BINS = 256
     LEAST_PARALLEL_WORK = 20_000  # in cells; less is over before a helper has joined
     COUNT_BITS = 12    # of a packed lane; G and H have 26 each
@@ -74,6 +75,7 @@ cdef struct Bud:  # a node while the tree grows
     Bud* right
     bint kept          # whether its split is in the tree
     bint partitioned   # whether its children have rows
+    bint inherits      # its parent's histogram, so that its own rows are not summed
     int depth
     int32_t label      # exact search: its rows' entry in `Growth.label_of_row`
     int32_t node       # in the finished tree: itself, or the leaf that it was pruned into
@@ -88,7 +90,8 @@ cdef struct Bud:  # a node while the tree grows
     int64_t* left_sums
     Output* outputs
     uint64_t* interactions
-    int32_t* bounds    # each segment's start and end, in `Growth.rows[depth % 2]`
+    int32_t* bounds    # each segment's start and end, in `Growth.rows`
+    uint64_t* mask     # its rows, if it is large; its segments then hold them only to be summed
     int64_t* histogram
     const uint8_t* allowed  # while it is searched: which features it may use; NULL for all
     Split split
@@ -99,6 +102,7 @@ cdef struct Scratch:  # one thread's
     double* limits
     int64_t* cells     # a small histogram, of sorted levels or of the rows in a slice
     int32_t* members
+    int32_t* spare     # room for a shard's rows
 
 cdef struct Inputs:  # the first output's; each further one is a stride on
     const double* residual
@@ -133,7 +137,12 @@ cdef struct Growth:
     # Rows are cut into shards that are partitioned apart. Segment s holds shard s's rows in the
     # sample, and segment n_shards + s those outside it, which only ride along.
     int n_shards, n_segments
-    int32_t* rows[2]
+    int32_t* rows
+    int64_t n_sampled   # on all machines
+    uint64_t* sample    # `inputs.in_sample` as a mask
+    uint64_t* masks     # room for every one that a tree can need
+    int64_t* n_masks
+    int64_t mask_stride
     int32_t* label_of_row
     Scratch* scratch
     int64_t raw_cells, cells_stride, lane_stride
@@ -194,4 +203,18 @@ cdef inline int threads_for(const Growth* growth, double work) noexcept nogil:
 
 
 cdef inline int64_t shard_start(const Growth* growth, int64_t shard) noexcept nogil:
-    return growth.table.n_rows * shard // growth.n_shards
+    """On a cache line of the masks."""
+    return min(round_up(growth.table.n_rows * shard // growth.n_shards, LINE_ROWS),
+               growth.table.n_rows)
+
+
+cdef inline int64_t shard_word(const Growth* growth, int64_t shard) noexcept nogil:
+    return (shard_start(growth, shard) + 63) // 64
+
+
+cdef inline Bud* larger_child(const Bud* bud) noexcept nogil:
+    return bud.left if bud.left.count >= bud.right.count else bud.right
+
+
+cdef inline Bud* smaller_child(const Bud* bud) noexcept nogil:
+    return bud.right if bud.left.count >= bud.right.count else bud.left

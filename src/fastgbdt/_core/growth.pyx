@@ -10,10 +10,12 @@ from libc.string cimport memset
 
 from fastgbdt._core.evaluate cimport Pair, can_split, evaluate
 from fastgbdt._core.gain cimport leaf_value
-from fastgbdt._core.growing cimport Bud, Growth, Output, Sums, sums_of, threads_for
+from fastgbdt._core.growing cimport (
+    Bud, Growth, Output, Sums, larger_child, smaller_child, sums_of, threads_for,
+)
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.memory cimport reserve
-from fastgbdt._core.partition cimport list_rows, partition
+from fastgbdt._core.partition cimport gather_root, partition, pass_on_masks
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.quantize cimport quantize
 from fastgbdt._core.scan cimport prepare_scoring
@@ -68,10 +70,6 @@ cdef bint sprout(Workspace* space, Bud* bud) noexcept nogil:
         prepare_scoring(growth, child)
     larger_child(bud).label = bud.label  # so that only the smaller child's rows are relabelled
     return True
-
-
-cdef inline Bud* larger_child(const Bud* bud) noexcept nogil:
-    return bud.left if bud.left.count >= bud.right.count else bud.right
 
 
 cdef inline bint children_can_split(const Growth* growth, const Bud* bud) noexcept nogil:
@@ -132,15 +130,13 @@ cdef void add_to_batch(Batch* batch, Bud* bud) noexcept nogil:
 
 
 cdef void list_task(void* context, int64_t shard, int slot) noexcept nogil:
-    list_rows((<Batch*>context).growth, (<Batch*>context).buds[0], shard)
+    gather_root((<Batch*>context).growth, (<Batch*>context).buds[0], shard)
 
 
 cdef void partition_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef Batch* batch = <Batch*>context
-    cdef int segment = index // batch.n_buds
-    while segment < batch.growth.n_segments:
-        partition(batch.growth, batch.buds[index % batch.n_buds], segment)
-        segment += batch.growth.n_shards
+    partition(batch.growth, batch.buds[index % batch.n_buds], index // batch.n_buds,
+              batch.growth.scratch[slot].spare)
 
 
 cdef int search_pairs(Workspace* space, const Pair* pairs, int n_pairs) except -1 nogil:
@@ -168,7 +164,8 @@ cdef int expand(Workspace* space, Batch* batch) except -1 nogil:
     for i in range(batch.n_buds):
         bud = batch.buds[i]
         bud.partitioned, n_rows, larger = True, n_rows + bud.count, larger_child(bud)
-        smaller = bud.right if larger == bud.left else bud.left
+        smaller, larger.inherits = smaller_child(bud), bud.histogram != NULL
+        pass_on_masks(&space.growth, bud)
         if bud.histogram:
             larger.histogram, bud.histogram = bud.histogram, NULL
             pairs[n_pairs] = Pair(smaller, larger)
@@ -233,7 +230,7 @@ cdef int plant(Workspace* space) except -1 nogil:
     if growth.out_of_memory:
         return 0
     root.count, root.depth, root.path = root.sums[growth.layout.n_lanes - 1], 0, 0
-    root.position = 0
+    root.position, root.mask, growth.n_masks[0], growth.n_sampled = 0, growth.masks, 1, root.count
     memset(root.interactions, 0xFF, 8 * growth.rules.n_interaction_words)
     for k in range(growth.layout.n_outputs):
         root.outputs[k].low, root.outputs[k].high = -INFINITY, INFINITY

@@ -3,29 +3,13 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
-from fastgbdt._core.growing cimport Bud, Growth, shard_start, threads_for
+from fastgbdt._core.growing cimport Bud, Growth, threads_for
+from fastgbdt._core.landing cimport Landing, land_shard, leaf_room
 from fastgbdt._core.machine cimport round_up
 from fastgbdt._core.memory cimport reserve, sum_doubles, sum_integers
-from fastgbdt._core.partition cimport write_leaves
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.table cimport Feature
 from fastgbdt._core.tree cimport LEAF, Node
-
-# Leaf sums are integers too, so as not to depend on order, but with more bits than a float64.
-cdef double ROOM = 2.0 ** 62
-
-cdef struct Job:
-    const Growth* growth
-    Bud** holders      # the buds that hold rows in the end
-    int64_t n_holders
-    int32_t* leaf_of_row
-    int64_t n_nodes
-    int64_t* sums      # for each thread: (outputs + 1, nodes + 1, 2); the last output is weight
-    int64_t sums_size
-
-
-cdef inline double units(double mass) noexcept nogil:
-    return ROOM / mass if mass > 1e-280 else 0
 
 
 cdef int sample_weight(const Growth* growth, const Bud* root, double* total) except -1 nogil:
@@ -79,7 +63,7 @@ cdef bint write_set(const Feature* feature, const Bud* bud, Node* node, Crop* cr
     return True
 
 
-cdef bint write_nodes(const Growth* growth, Bud* root, Crop* crop, Job* job,
+cdef bint write_nodes(const Growth* growth, Bud* root, Crop* crop, Landing* job,
                       Bud** queue) noexcept nogil:
     """Number the nodes breadth first, and list the buds that hold rows."""
     cdef Node* nodes = <Node*>crop.nodes.data
@@ -90,14 +74,14 @@ cdef bint write_nodes(const Growth* growth, Bud* root, Crop* crop, Job* job,
     nodes[0] = Node(0, 0, 0, root.count, LEAF, 0, 0, 0, 0, 0)
     while i < n_queued:
         bud, i = queue[i], i + 1
-        if not bud.kept or not bud.partitioned:
+        if not bud.partitioned:
             job.holders[job.n_holders] = bud
             job.n_holders += 1
-        if not bud.kept:
-            continue
-        if bud.partitioned:
+        else:
             queue[n_queued], queue[n_queued + 1] = bud.left, bud.right
             n_queued += 2
+        if not bud.left:
+            continue
         if not bud.benefit:
             bud.left.node = bud.right.node = bud.node
             bud.left.benefit = bud.right.benefit = 0
@@ -114,44 +98,6 @@ cdef bint write_nodes(const Growth* growth, Bud* root, Crop* crop, Job* job,
     return True
 
 
-cdef inline void add_by_leaf(const int32_t* leaves, int64_t start, int64_t end, const double* g,
-                             double g_units, const double* h, double h_units,
-                             int64_t* sums) noexcept nogil:
-    """Rows outside the sample are added to the spare pair of sums before the first."""
-    cdef int64_t row, leaf
-    for row in range(start, end):
-        leaf = max(leaves[row], -1)
-        sums[2 * leaf] += <int64_t>(g[row] * g_units)
-        if h:
-            sums[2 * leaf + 1] += <int64_t>(h[row] * h_units)
-
-
-cdef void shard_task(void* context, int64_t shard, int slot) noexcept nogil:
-    cdef Job* job = <Job*>context
-    cdef const Growth* growth = job.growth
-    cdef int64_t i, k, segment = shard, n_outputs = growth.layout.n_outputs
-    cdef int64_t start = shard_start(growth, shard), end = shard_start(growth, shard + 1)
-    cdef int64_t* sums = job.sums + slot * job.sums_size + 2
-    cdef const double* g
-    while segment < growth.n_segments:
-        for i in range(job.n_holders):
-            write_leaves(growth, job.holders[i], segment, job.leaf_of_row)
-        segment += growth.n_shards
-    for k in range(n_outputs):
-        g = growth.inputs.residual + k * growth.table.n_rows
-        if growth.inputs.leaf_hessian:
-            add_by_leaf(job.leaf_of_row, start, end, g, units(growth.masses[k].abs_g),
-                        growth.inputs.leaf_hessian + k * growth.inputs.leaf_stride,
-                        units(growth.masses[k].h), sums)
-        else:
-            add_by_leaf(job.leaf_of_row, start, end, g, units(growth.masses[k].abs_g), NULL, 0,
-                        sums)
-        sums += 2 * (job.n_nodes + 1)
-    if growth.inputs.weight:
-        add_by_leaf(job.leaf_of_row, start, end, growth.inputs.weight, units(growth.total_weight),
-                    NULL, 0, sums)
-
-
 cdef void write_sums(const Growth* growth, const int64_t* totals, Crop* crop) noexcept nogil:
     cdef Node* nodes = <Node*>crop.nodes.data
     cdef double* sums = <double*>crop.sums.data
@@ -162,13 +108,13 @@ cdef void write_sums(const Growth* growth, const int64_t* totals, Crop* crop) no
         if nodes[i].feature != LEAF:
             nodes[i].weight = nodes[nodes[i].left].weight + nodes[nodes[i].left + 1].weight
         elif growth.inputs.weight:  # a leaf too light to register still has some weight
-            nodes[i].weight = max(leaf[n_outputs * stride], 1) / ROOM * growth.total_weight
+            nodes[i].weight = max(leaf[n_outputs * stride], 1) / leaf_room() * growth.total_weight
         else:
             nodes[i].weight = nodes[i].count
         for k in range(n_outputs):
-            sums[2 * (i * n_outputs + k)] = leaf[k * stride] / ROOM * growth.masses[k].abs_g
+            sums[2 * (i * n_outputs + k)] = leaf[k * stride] / leaf_room() * growth.masses[k].abs_g
             sums[2 * (i * n_outputs + k) + 1] = (
-                leaf[k * stride + 1] / ROOM * growth.masses[k].h if growth.inputs.leaf_hessian
+                leaf[k * stride + 1] / leaf_room() * growth.masses[k].h if growth.inputs.leaf_hessian
                 else nodes[i].count
             )
 
@@ -177,7 +123,7 @@ cdef int harvest(Workspace* space, Crop* crop, int32_t* leaf_of_row) except -1 n
     cdef Growth* growth = &space.growth
     cdef int64_t i, slot, n_buds = space.n_buds, n_outputs = growth.layout.n_outputs
     cdef int n_threads = min(threads_for(growth, 4 * growth.table.n_rows), growth.n_shards)
-    cdef Job job
+    cdef Landing job
     job.growth, job.leaf_of_row = growth, leaf_of_row
     job.sums = <int64_t*>reserve(
         &space.step, 8 * (n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8) + 2 * n_buds)
@@ -193,7 +139,7 @@ cdef int harvest(Workspace* space, Crop* crop, int32_t* leaf_of_row) except -1 n
         return 0
     job.n_nodes, job.sums_size = crop.n_nodes, round_up(2 * (n_outputs + 1) * (crop.n_nodes + 1), 8)
     memset(job.sums, 0, 8 * n_threads * job.sums_size)
-    parallel_for(shard_task, &job, growth.n_shards, n_threads)
+    parallel_for(land_shard, &job, growth.n_shards, n_threads)
     for slot in range(1, n_threads):
         for i in range(job.sums_size):
             job.sums[i] += job.sums[slot * job.sums_size + i]

@@ -164,7 +164,7 @@ cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, i
                 catch_up_counts(growth, group, raw)
                 room = interval
             n = min(room, end - start)
-            add_any_rows(growth, group, growth.rows[bud.depth % 2] + start, n, raw)
+            add_any_rows(growth, group, growth.rows + start, n, raw)
             start, room = start + n, room - n
     if counting:
         catch_up_counts(growth, group, raw)
@@ -172,7 +172,7 @@ cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, i
 
 cdef void sum_own_rows(const Growth* growth, Bud* bud) noexcept nogil:
     cdef int64_t shard, lane, i, total, last = growth.layout.n_lanes - 1
-    cdef const int32_t* rows = growth.rows[bud.depth % 2]
+    cdef const int32_t* rows = growth.rows
     memset(bud.own_sums, 0, 8 * (last + 1))
     for shard in range(growth.n_shards):
         bud.own_sums[last] += bud.bounds[2 * shard + 1] - bud.bounds[2 * shard]

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdint.h>
 
+typedef int64_t Duo __attribute__((vector_size(16), aligned(8)));
 typedef int64_t Quad __attribute__((vector_size(32), aligned(8)));
 typedef int32_t Eight __attribute__((vector_size(32), aligned(4)));
 

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef extern from "machine.h" nogil:
     ctypedef double Quad  # really four int64 lanes: a stand-in that Cython tells from int64
+    ctypedef double Duo  # likewise two
     ctypedef double Eight  # likewise eight int32 lanes
     Eight permute(Eight, Eight)
     void keep_in_register(int64_t)
@@ -10,6 +11,7 @@ cdef extern from "machine.h" nogil:
     void prefetch_far(const void*)
     bint rarely(bint)
     int bit_length(uint64_t)
+    int trailing_zeros "__builtin_ctzll"(uint64_t)
     int64_t double_bits(double)
     int32_t float_bits(float)
     double bits_double(int64_t)

@@ -1,6 +1,8 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
+from fastgbdt._core.machine cimport round_up
+
 cdef struct Buffer:  # grows on demand; starts zeroed
     void* data
     int64_t size
@@ -13,3 +15,9 @@ cdef void* reserve(Buffer* buffer, int64_t size) noexcept nogil
 # The seam between machines: replace each number by its sum over all of them.
 cdef int sum_integers(PyObject* peers, int64_t* data, int64_t n) except -1 nogil
 cdef int sum_doubles(PyObject* peers, double* data, int64_t n) except -1 nogil
+
+
+cdef inline void* carve(char* memory, int64_t* used, int64_t size) noexcept nogil:
+    """The next whole cache lines of a block."""
+    used[0] += round_up(size, 64)
+    return memory + used[0] - round_up(size, 64)

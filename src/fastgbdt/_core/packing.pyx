@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from fastgbdt._core.pool cimport parallel_for
-from fastgbdt._core.table cimport Feature, code_t
+from fastgbdt._core.table cimport Feature, code_t, stored_code
 
 import numpy as np
 
@@ -92,12 +92,6 @@ def interleave(columns, int n_threads):
     with nogil:
         parallel_for(interleave_task, &job, job.n_rows // ROWS_A_TASK + 1, n_threads)
     return block
-
-
-cdef inline uint16_t stored_code(const Feature* feature, int64_t entry) noexcept nogil:
-    if feature.code_size == 1:
-        return (<const uint8_t*>feature.codes)[entry]
-    return (<const uint16_t*>feature.codes)[entry]
 
 
 def spread_codes(const Feature[::1] feature, code_t[::1] codes):

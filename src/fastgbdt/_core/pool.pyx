@@ -26,10 +26,6 @@ cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
 cdef extern from "atomics.h" nogil:
-    int64_t atomic_read(int64_t*)
-    void atomic_write(int64_t*, int64_t)
-    int64_t atomic_add(int64_t*, int64_t)
-    bint atomic_swap_if(int64_t*, int64_t, int64_t)
     void cpu_relax()
     int CLOCK_MONOTONIC_COARSE
     int inside_task

@@ -31,7 +31,7 @@ cdef struct Feature:
     int32_t ordering
     size_t level_bins     # uint8: each level's bin, when the split is stored as a set
     int64_t n_levels
-    size_t codes          # one for each row, or for each stored value
+    size_t codes          # one for each row, padded to 64 rows; or one for each stored value
     size_t code_rows      # as Column.rows; rows without a code are in `default_bin`
     int64_t n_codes
     int32_t code_size     # in bytes
@@ -106,6 +106,12 @@ cdef inline int64_t first_at_least(const int32_t* rows, int64_t n, int32_t row) 
         else:
             n = middle
     return low
+
+
+cdef inline uint16_t stored_code(const Feature* feature, int64_t entry) noexcept nogil:
+    if feature.code_size == 1:
+        return (<const uint8_t*>feature.codes)[entry]
+    return (<const uint16_t*>feature.codes)[entry]
 
 
 cdef inline double midpoint(double low, double high) noexcept nogil:

@@ -2,11 +2,13 @@
 
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
 
-from fastgbdt._core.growing cimport MOST_LEVEL_BINS, PADDING, Mass, Output, Scale, Scratch
+from fastgbdt._core.growing cimport (
+    LINE_ROWS, MOST_LEVEL_BINS, PADDING, Mass, Output, Scale, Scratch,
+)
 from fastgbdt._core.machine cimport round_up
-from fastgbdt._core.memory cimport allocate, reserve
+from fastgbdt._core.masks cimport MOST_MASKS
+from fastgbdt._core.memory cimport allocate, carve, reserve
 from fastgbdt._core.table cimport Table
 
 cdef enum:
@@ -19,7 +21,7 @@ cdef enum:
 cdef void open_workspace(Workspace* space) noexcept nogil:
     cdef Growth* growth = &space.growth
     cdef const Table* table = growth.table
-    cdef int64_t i, longest = MOST_LEVEL_BINS, n_outputs = growth.layout.n_outputs
+    cdef int64_t i, longest = MOST_LEVEL_BINS
     growth.n_shards = min(growth.n_threads, table.n_rows // LEAST_SHARD_ROWS)
     growth.n_shards = max(growth.n_shards, 1)
     growth.n_shards *= table.n_rows // (SHARD_ROWS * growth.n_shards) + 1
@@ -36,18 +38,33 @@ cdef void open_workspace(Workspace* space) noexcept nogil:
         longest = max(longest, table.slices[i].size)
     growth.raw_cells = round_up(growth.raw_cells, 8)
     growth.cells_stride = round_up(longest + PADDING, 8)
-    cdef int64_t n_listed = round_up(table.n_rows + PADDING, 16)
-    cdef int64_t list_bytes = 4 * n_listed * (3 if table.slices else 2)
-    cdef int64_t size = (list_bytes + n_outputs * (sizeof(Mass) + sizeof(Scale))
-                         + growth.n_threads * sizeof(Scratch))
-    cdef char* memory = <char*>checked(space, reserve(&space.fixed, size))
-    if memory:
-        memset(memory, 0, list_bytes)
-        growth.rows[0], growth.rows[1] = <int32_t*>memory, <int32_t*>memory + n_listed
-        growth.label_of_row = <int32_t*>memory + 2 * n_listed if table.slices else NULL
-        growth.masses = <Mass*>(memory + list_bytes)
-        growth.scales = <Scale*>(growth.masses + n_outputs)
-        growth.scratch = <Scratch*>(growth.scales + n_outputs)
+    lay_out_rows(space)
+
+
+cdef void lay_out_rows(Workspace* space) noexcept nogil:
+    cdef Growth* growth = &space.growth
+    cdef int64_t i, used, n_rows = growth.table.n_rows, n_outputs = growth.layout.n_outputs
+    cdef int64_t spare_size = round_up(n_rows // growth.n_shards + 2 * LINE_ROWS, LINE_ROWS)
+    cdef int32_t* spares
+    cdef char* base = NULL
+    growth.mask_stride = round_up(n_rows, LINE_ROWS) // 64
+    for _ in range(2):  # first to measure, then to place
+        used = 0
+        growth.masses = <Mass*>carve(base, &used, n_outputs * sizeof(Mass))
+        growth.scales = <Scale*>carve(base, &used, n_outputs * sizeof(Scale))
+        growth.scratch = <Scratch*>carve(base, &used, growth.n_threads * sizeof(Scratch))
+        growth.n_masks = <int64_t*>carve(base, &used, 8)
+        growth.rows = <int32_t*>carve(base, &used, 4 * (n_rows + PADDING))
+        if growth.table.slices:
+            growth.label_of_row = <int32_t*>carve(base, &used, 4 * n_rows)
+        spares = <int32_t*>carve(base, &used, 4 * spare_size * growth.n_threads)
+        growth.sample = <uint64_t*>carve(base, &used, 8 * growth.mask_stride)
+        growth.masks = <uint64_t*>carve(base, &used, 8 * growth.mask_stride * MOST_MASKS)
+        base = <char*>checked(space, reserve(&space.fixed, used))
+        if not base:
+            return
+    for i in range(growth.n_threads):
+        growth.scratch[i].spare = spares + i * spare_size
 
 
 cdef void free_histograms(Workspace* space) noexcept nogil:
@@ -135,8 +152,8 @@ cdef Bud* new_bud(Workspace* space) noexcept nogil:
         (<Bud**>space.buds.data)[space.n_buds] = bud
         space.n_buds_allocated += 1
     bud = (<Bud**>space.buds.data)[space.n_buds]
-    bud.left = bud.right = NULL
-    bud.kept = bud.partitioned = False
+    bud.left, bud.right, bud.mask = NULL, NULL, NULL
+    bud.kept = bud.partitioned = bud.inherits = False
     bud.histogram, bud.allowed, bud.split.gain, bud.label = NULL, NULL, 0, space.n_buds
     space.n_buds += 1
     return bud

@@ -18,14 +18,23 @@ class Arrays:
         self._by_address: dict[int, list[NDArray[Any]]] = {}
 
     def keep(self, array: NDArray[Any]) -> int:
-        self._by_address.setdefault(array.ctypes.data, []).append(array)
-        return array.ctypes.data
+        address = array.ctypes.data
+        self._by_address.setdefault(address, []).append(array)
+        return address
 
     def allocate(self, n_bytes: NDArray[np.int64]) -> NDArray[np.int64]:
         """The addresses of new blocks of these sizes, or 0 for an empty one."""
         starts = n_bytes.cumsum() - n_bytes
         starts += self.keep(np.empty(n_bytes.sum(), np.uint8))
         return np.where(n_bytes, starts, 0)
+
+    def new_codes(self, n_rows: int, code_size: int) -> int:
+        """The address of a dense feature's codes, which are read a whole cache line at a time."""
+        memory = np.empty((n_rows + 64) * code_size + 64, np.uint8)
+        address = -(-memory.ctypes.data // 64) * 64
+        codes = np.ndarray(n_rows, f"u{code_size}", memory, address - memory.ctypes.data)
+        self._by_address[address] = [codes]
+        return address
 
     def at(self, address: int) -> NDArray[Any]:
         return self._by_address[address][-1]

@@ -124,16 +124,17 @@ def _place_codes(
     n_bytes = columns["size"] * features["code_size"]
     n_bytes += n_bytes % 2  # so that two-byte codes stay aligned
     features["codes"] = arrays.allocate(n_bytes * is_sparse)
-    for j in np.flatnonzero(~is_sparse):  # an array each, to be freed once it joins a bundle
-        codes = np.empty(columns["size"][j], f"u{features['code_size'][j]}")
-        features["codes"][j] = arrays.keep(codes)
+    # An array each, to be freed once it joins a bundle.
+    shapes = features[["n_codes", "code_size"]][~is_sparse].tolist()
+    features["codes"][~is_sparse] = [arrays.new_codes(*shape) for shape in shapes]
 
 
 def _densify(features: Records, n_rows: int, arrays: Arrays) -> None:
     is_full = (features["n_codes"] > DENSE_SHARE * n_rows) | (features["categorical"] != 0)
     for j in np.flatnonzero(is_full & (features["code_rows"] != 0)):
         feature = features[j]
-        codes = np.full(n_rows, feature["default_bin"], f"u{feature['code_size']}")
-        spread_codes(features[j : j + 1], codes)
-        feature["codes"], feature["code_rows"] = arrays.keep(codes), 0
+        address = arrays.new_codes(n_rows, int(feature["code_size"]))
+        arrays.at(address).fill(feature["default_bin"])
+        spread_codes(features[j : j + 1], arrays.at(address))
+        feature["codes"], feature["code_rows"] = address, 0
         feature["default_bin"] = feature["n_bins"]
