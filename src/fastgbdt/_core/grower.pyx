@@ -10,7 +10,7 @@ from fastgbdt._core.growth cimport grow
 from fastgbdt._core.harvest cimport Crop, harvest
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.pool cimport parallel_for
-from fastgbdt._core.table cimport Column, Feature, Group, Slice, Table
+from fastgbdt._core.table cimport Column, Feature, Group, Slice, Table, cost_of_row
 from fastgbdt._core.tree cimport Node
 from fastgbdt._core.workspace cimport Workspace, close_workspace, open_workspace
 
@@ -116,10 +116,9 @@ cdef class Grower:
 
     cdef bint suits_whole_trees(self, int n_threads):
         """Whether to give each thread trees of its own, which spares every hand-over."""
-        cdef double row_cost = 8, n_leaves = self.table.n_rows / <double>self.rules.min_rows
-        cdef int i, n_turns = (self.n_trees + n_threads - 1) // n_threads
-        for i in range(self.table.n_groups):
-            row_cost += self.table.groups[i].cost
+        cdef double row_cost = 6 + cost_of_row(&self.table)
+        cdef double n_leaves = self.table.n_rows / <double>self.rules.min_rows
+        cdef int n_turns = (self.n_trees + n_threads - 1) // n_threads
         n_leaves = min(n_leaves, 2.0 ** min(self.rules.max_depth, 40),
                        self.rules.max_leaves or n_leaves)
         cdef double work = 4 * row_cost * self.table.n_rows + 3 * n_leaves * self.table.n_cells

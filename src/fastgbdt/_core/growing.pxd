@@ -120,10 +120,12 @@ cdef struct Growth:
     const Rules* rules
     PyObject* peers    # NULL on one machine
     bint sums_own_rows  # whether histograms need `Bud.own_sums` apart from `Bud.sums`
-    int n_threads
+    int n_threads      # that share a step
+    int n_hands        # threads that work on the tree
     int64_t n_rows_everywhere
     int64_t n_light_rows  # everywhere: their weights are below the packed layout's unit
     double total_weight
+    double row_cost    # `cost_of_row`
     Inputs inputs
     uint64_t seed
     Layout layout

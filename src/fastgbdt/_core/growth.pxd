@@ -1,4 +1,4 @@
 from fastgbdt._core.workspace cimport Workspace
 
-# Grow a tree on `growth.inputs`. Its root is the first bud. May set `growth.out_of_memory`.
+# Grow a tree on `growth.inputs`. May set `growth.out_of_memory`.
 cdef int grow(Workspace* space) except -1 nogil

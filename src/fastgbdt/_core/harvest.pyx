@@ -24,19 +24,28 @@ cdef int sample_weight(const Growth* growth, const Bud* root, double* total) exc
     return 0
 
 
-cdef int weigh_subtrees(Workspace* space) except -1 nogil:
+cdef int64_t list_buds(Bud* root, Bud** buds) noexcept nogil:
+    """Breadth first, down to those that hold rows. Returns how many."""
+    cdef int64_t i = 0, n = 1
+    buds[0] = root
+    while i < n:
+        if buds[i].partitioned:
+            buds[n], buds[n + 1] = buds[i].left, buds[i].right
+            n += 2
+        i += 1
+    return n
+
+
+cdef int weigh_subtrees(const Growth* growth, Bud** buds, int64_t n_buds) except -1 nogil:
     """Cost-complexity pruning: a subtree stays if it gains more than its leaves cost."""
-    cdef const Growth* growth = &space.growth
-    cdef Bud** buds = <Bud**>space.buds.data
     cdef double cost = 0
     cdef int64_t i
     cdef Bud* bud
     if growth.rules.ccp_alpha:
         sample_weight(growth, buds[0], &cost)
         cost *= growth.rules.ccp_alpha / growth.gain_unit
-    for i in range(space.n_buds - 1, -1, -1):
+    for i in range(n_buds - 1, -1, -1):
         bud = buds[i]
-        bud.benefit = 0
         if bud.kept:
             bud.benefit = max(bud.split.gain + bud.left.benefit + bud.right.benefit - cost, 0)
     return 0
@@ -63,23 +72,19 @@ cdef bint write_set(const Feature* feature, const Bud* bud, Node* node, Crop* cr
     return True
 
 
-cdef bint write_nodes(const Growth* growth, Bud* root, Crop* crop, Landing* job,
-                      Bud** queue) noexcept nogil:
-    """Number the nodes breadth first, and list the buds that hold rows."""
+cdef bint write_nodes(const Growth* growth, int64_t n_buds, Crop* crop, Landing* job) noexcept nogil:
+    """Number the nodes, and cut the list in `job.holders` down to the buds that hold rows."""
     cdef Node* nodes = <Node*>crop.nodes.data
     cdef const Feature* feature
-    cdef int64_t i = 0, n_queued = 1
-    cdef Bud* bud
-    queue[0], root.node, crop.n_nodes, crop.n_words, job.n_holders = root, 0, 1, 0, 0
-    nodes[0] = Node(0, 0, 0, root.count, LEAF, 0, 0, 0, 0, 0)
-    while i < n_queued:
-        bud, i = queue[i], i + 1
+    cdef int64_t i
+    cdef Bud* bud = job.holders[0]
+    bud.node, crop.n_nodes, crop.n_words, job.n_holders = 0, 1, 0, 0
+    nodes[0] = Node(0, 0, 0, bud.count, LEAF, 0, 0, 0, 0, 0)
+    for i in range(n_buds):
+        bud = job.holders[i]
         if not bud.partitioned:
             job.holders[job.n_holders] = bud
             job.n_holders += 1
-        else:
-            queue[n_queued], queue[n_queued + 1] = bud.left, bud.right
-            n_queued += 2
         if not bud.left:
             continue
         if not bud.benefit:
@@ -121,20 +126,23 @@ cdef void write_sums(const Growth* growth, const int64_t* totals, Crop* crop) no
 
 cdef int harvest(Workspace* space, Crop* crop, int32_t* leaf_of_row) except -1 nogil:
     cdef Growth* growth = &space.growth
-    cdef int64_t i, slot, n_buds = space.n_buds, n_outputs = growth.layout.n_outputs
+    cdef int64_t i, slot, n_buds = 0, n_outputs = growth.layout.n_outputs
+    for slot in range(growth.n_hands):
+        n_buds += space.hands[slot].n_buds
     cdef int n_threads = min(threads_for(growth, 4 * growth.table.n_rows), growth.n_shards)
     cdef Landing job
     job.growth, job.leaf_of_row = growth, leaf_of_row
     job.sums = <int64_t*>reserve(
-        &space.step, 8 * (n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8) + 2 * n_buds)
+        &space.hands.step, 8 * (n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8) + n_buds)
     )
     growth.out_of_memory = not (job.sums and reserve(&crop.nodes, n_buds * sizeof(Node))
                                 and reserve(&crop.sums, 16 * n_buds * n_outputs))
     if growth.out_of_memory:
         return 0
-    weigh_subtrees(space)
     job.holders = <Bud**>(job.sums + n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8))
-    if not write_nodes(growth, (<Bud**>space.buds.data)[0], crop, &job, job.holders + n_buds):
+    n_buds = list_buds(space.root, job.holders)
+    weigh_subtrees(growth, job.holders, n_buds)
+    if not write_nodes(growth, n_buds, crop, &job):
         growth.out_of_memory = True
         return 0
     job.n_nodes, job.sums_size = crop.n_nodes, round_up(2 * (n_outputs + 1) * (crop.n_nodes + 1), 8)

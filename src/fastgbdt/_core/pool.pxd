@@ -12,3 +12,5 @@ ctypedef void (*Task)(void* context, int64_t index, int slot) noexcept nogil
 # Runs task(context, 0 .. n_tasks - 1), the caller included. Between tasks it raises on Ctrl-C,
 # so keep each well under a second. Called from inside a task, it is a plain loop and never raises.
 cdef int parallel_for(Task task, void* context, int64_t n_tasks, int n_threads) except -1 nogil
+# Wait a moment, now and then offering the core to a neighbour. True when it did.
+cdef bint spin(int64_t* spins) noexcept nogil

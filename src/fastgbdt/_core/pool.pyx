@@ -87,8 +87,7 @@ cdef inline int64_t now(int clock) noexcept nogil:
     return <int64_t>time.tv_sec * 1_000_000_000 + time.tv_nsec
 
 
-cdef inline bint spin(int64_t* spins) noexcept nogil:
-    """Wait a moment, now and then offering the core to a neighbour. True when it did."""
+cdef bint spin(int64_t* spins) noexcept nogil:
     spins[0] += 1
     cpu_relax()
     if spins[0] % SPINS_PER_YIELD:

@@ -114,6 +114,15 @@ cdef inline uint16_t stored_code(const Feature* feature, int64_t entry) noexcept
     return (<const uint16_t*>feature.codes)[entry]
 
 
+cdef inline double cost_of_row(const Table* table) noexcept nogil:
+    """The cells that it is added to, and two for fetching it in each group."""
+    cdef double cost = 0
+    cdef int i
+    for i in range(table.n_groups):
+        cost += table.groups[i].cost + 2
+    return cost
+
+
 cdef inline double midpoint(double low, double high) noexcept nogil:
     """A threshold that parts the two, even if they are neighbours or infinite."""
     cdef double middle = low / 2 + high / 2

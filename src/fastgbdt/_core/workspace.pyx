@@ -1,7 +1,7 @@
 """The memory that trees grow in, kept from one tree to the next."""
 
 from libc.stdint cimport int32_t, uint64_t
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 
 from fastgbdt._core.growing cimport (
     LINE_ROWS, MOST_LEVEL_BINS, PADDING, Mass, Output, Scale, Scratch,
@@ -9,7 +9,7 @@ from fastgbdt._core.growing cimport (
 from fastgbdt._core.machine cimport round_up
 from fastgbdt._core.masks cimport MOST_MASKS
 from fastgbdt._core.memory cimport allocate, carve, reserve
-from fastgbdt._core.table cimport Table
+from fastgbdt._core.table cimport Table, cost_of_row
 
 cdef enum:
     SHARD_ROWS = 1 << 17  # a shard's rows and codes stay in a core's cache
@@ -38,6 +38,10 @@ cdef void open_workspace(Workspace* space) noexcept nogil:
         longest = max(longest, table.slices[i].size)
     growth.raw_cells = round_up(growth.raw_cells, 8)
     growth.cells_stride = round_up(longest + PADDING, 8)
+    growth.row_cost, growth.n_hands = cost_of_row(table), growth.n_threads
+    space.hands = <Hand*>checked(growth, calloc(growth.n_hands, sizeof(Hand)))
+    for i in range(growth.n_hands if space.hands else 0):
+        space.hands[i].growth, space.hands[i].slot = growth, i
     lay_out_rows(space)
 
 
@@ -60,33 +64,41 @@ cdef void lay_out_rows(Workspace* space) noexcept nogil:
         spares = <int32_t*>carve(base, &used, 4 * spare_size * growth.n_threads)
         growth.sample = <uint64_t*>carve(base, &used, 8 * growth.mask_stride)
         growth.masks = <uint64_t*>carve(base, &used, 8 * growth.mask_stride * MOST_MASKS)
-        base = <char*>checked(space, reserve(&space.fixed, used))
+        base = <char*>checked(growth, reserve(&space.fixed, used))
         if not base:
             return
     for i in range(growth.n_threads):
         growth.scratch[i].spare = spares + i * spare_size
 
 
-cdef void free_histograms(Workspace* space) noexcept nogil:
+cdef void free_histograms(Hand* hand) noexcept nogil:
     cdef int64_t i
-    for i in range(space.n_histograms):
-        free((<int64_t**>space.histograms.data)[i])
-    space.n_histograms = 0
+    for i in range(hand.n_histograms):
+        free((<int64_t**>hand.histograms.data)[i])
+    hand.n_histograms = 0
+
+
+cdef void close_hand(Hand* hand) noexcept nogil:
+    cdef int64_t i
+    free_histograms(hand)
+    for i in range(hand.n_buds_allocated):
+        free((<Bud**>hand.buds.data)[i])
+    free(hand.buds.data)
+    free(hand.histograms.data)
+    free(hand.spare.data)
+    free(hand.step.data)
+    free(hand.waiting.memory.data)
 
 
 cdef void close_workspace(Workspace* space) noexcept nogil:
-    cdef int64_t i
-    free_histograms(space)
-    for i in range(space.n_buds_allocated):
-        free((<Bud**>space.buds.data)[i])
-    free(space.buds.data)
-    free(space.histograms.data)
-    free(space.spare.data)
-    free(space.frontier.data)
+    cdef int i
+    for i in range(space.growth.n_threads if space.hands else 0):
+        close_hand(&space.hands[i])
+    free(space.hands)
+    free(space.frontier.memory.data)
     free(space.fixed.data)
     free(space.gradients.data)
     free(space.partials.data)
-    free(space.step.data)
     free(space.scratch.data)
 
 
@@ -97,51 +109,64 @@ cdef void fit_to_layout(Workspace* space) noexcept nogil:
     cdef int64_t raw_size = growth.raw_cells * (width + 1), cells_size = stride * (width + 1)
     cdef int64_t size = (raw_size + cells_size + 2 * stride
                          + round_up(max(stride, growth.table.n_features + 1), 8))
-    cdef int64_t* memory = <int64_t*>checked(space, reserve(&space.scratch,
-                                                            8 * size * growth.n_threads))
+    cdef int64_t* memory = <int64_t*>checked(growth, reserve(&space.scratch,
+                                                             8 * size * growth.n_threads))
     for i in range(growth.n_threads if memory else 0):
         growth.scratch[i].raw = memory + i * size
         growth.scratch[i].cells = growth.scratch[i].raw + raw_size
         growth.scratch[i].scores = <double*>growth.scratch[i].cells + cells_size
         growth.scratch[i].limits = growth.scratch[i].scores + stride
         growth.scratch[i].members = <int32_t*>(growth.scratch[i].limits + stride)
-    if growth.layout.n_lanes > space.histogram_lanes:
-        free_histograms(space)
-        space.histogram_lanes = growth.layout.n_lanes
-    space.n_spare = space.n_histograms
-    for i in range(space.n_spare):
-        (<int64_t**>space.spare.data)[i] = (<int64_t**>space.histograms.data)[space.n_spare - 1 - i]
+    for i in range(growth.n_threads):
+        if growth.layout.n_lanes != space.histogram_lanes:
+            free_histograms(&space.hands[i])
+        reclaim_histograms(&space.hands[i])
+    space.histogram_lanes = growth.layout.n_lanes
 
 
-cdef int64_t* take_histogram(Workspace* space) noexcept nogil:
-    if space.n_spare:
-        space.n_spare -= 1
-        return (<int64_t**>space.spare.data)[space.n_spare]
-    cdef int64_t size = (space.n_histograms + 1) * sizeof(int64_t*)
+cdef inline int64_t histogram_size(const Growth* growth) noexcept nogil:
+    return 8 * growth.layout.n_lanes * growth.lane_stride + growth.table.n_features
+
+
+cdef void reclaim_histograms(Hand* hand) noexcept nogil:
+    cdef int64_t i
+    hand.n_spare = hand.n_histograms
+    hand.most_histograms = KEPT_HISTOGRAM_BYTES // histogram_size(hand.growth) + 2
+    for i in range(hand.n_spare):
+        (<int64_t**>hand.spare.data)[i] = (<int64_t**>hand.histograms.data)[hand.n_spare - 1 - i]
+
+
+cdef int64_t* take_histogram(Hand* hand) noexcept nogil:
+    if hand.n_spare:
+        hand.n_spare -= 1
+        return (<int64_t**>hand.spare.data)[hand.n_spare]
+    cdef int64_t size = (hand.n_histograms + 1) * sizeof(int64_t*)
     cdef int64_t* histogram = NULL
-    if reserve(&space.histograms, size) and reserve(&space.spare, size):
-        histogram = <int64_t*>allocate(8 * space.histogram_lanes * space.growth.lane_stride
-                                       + space.growth.table.n_features)
-    if checked(space, histogram):
-        (<int64_t**>space.histograms.data)[space.n_histograms] = histogram
-        space.n_histograms += 1
+    if reserve(&hand.histograms, size) and reserve(&hand.spare, size):
+        histogram = <int64_t*>allocate(histogram_size(hand.growth))
+    if checked(hand.growth, histogram):
+        (<int64_t**>hand.histograms.data)[hand.n_histograms] = histogram
+        hand.n_histograms += 1
     return histogram
 
 
-cdef int64_t most_histograms(const Workspace* space) noexcept nogil:
-    return KEPT_HISTOGRAM_BYTES // (8 * space.growth.layout.n_lanes * space.growth.lane_stride) + 2
+cdef void release_histogram(Hand* hand, Bud* bud) noexcept nogil:
+    if bud.histogram and reserve(&hand.spare, (hand.n_spare + 1) * sizeof(int64_t*)):
+        (<int64_t**>hand.spare.data)[hand.n_spare] = bud.histogram
+        hand.n_spare += 1
+    bud.histogram = NULL
 
 
-cdef Bud* new_bud(Workspace* space) noexcept nogil:
-    cdef const Growth* growth = &space.growth
+cdef Bud* new_bud(Hand* hand) noexcept nogil:
+    cdef Growth* growth = hand.growth
     cdef int64_t n_outputs = growth.layout.n_outputs, n_lanes = 3 * n_outputs + 1
     cdef int64_t n_words = growth.rules.n_interaction_words
     cdef Bud* bud = NULL
-    if space.n_buds == space.n_buds_allocated:
-        if reserve(&space.buds, (space.n_buds + 1) * sizeof(Bud*)):
+    if hand.n_buds == hand.n_buds_allocated:
+        if reserve(&hand.buds, (hand.n_buds + 1) * sizeof(Bud*)):
             bud = <Bud*>allocate(sizeof(Bud) + 8 * (3 * n_lanes + n_words + 2 * growth.n_shards)
                                  + n_outputs * sizeof(Output))
-        if not checked(space, bud):
+        if not checked(growth, bud):
             return NULL
         bud.sums = <int64_t*>(bud + 1)
         bud.own_sums = bud.sums + n_lanes * growth.sums_own_rows
@@ -149,11 +174,12 @@ cdef Bud* new_bud(Workspace* space) noexcept nogil:
         bud.outputs = <Output*>(bud.left_sums + n_lanes)
         bud.interactions = <uint64_t*>(bud.outputs + n_outputs)
         bud.bounds = <int32_t*>(bud.interactions + n_words)
-        (<Bud**>space.buds.data)[space.n_buds] = bud
-        space.n_buds_allocated += 1
-    bud = (<Bud**>space.buds.data)[space.n_buds]
+        (<Bud**>hand.buds.data)[hand.n_buds] = bud
+        hand.n_buds_allocated += 1
+    bud = (<Bud**>hand.buds.data)[hand.n_buds]
     bud.left, bud.right, bud.mask = NULL, NULL, NULL
     bud.kept = bud.partitioned = bud.inherits = False
-    bud.histogram, bud.allowed, bud.split.gain, bud.label = NULL, NULL, 0, space.n_buds
-    space.n_buds += 1
+    bud.histogram, bud.allowed, bud.split.gain, bud.benefit = NULL, NULL, 0, 0
+    bud.label = hand.n_buds * growth.n_hands + hand.slot
+    hand.n_buds += 1
     return bud
