@@ -56,9 +56,9 @@ def test_every_split_is_the_best_of_a_full_scan(method, seed):
     )
     rounds = []
     for _ in range(2):
-        g = booster._residual.T.copy()
+        g = booster._derivatives.residual.T.copy()
         h = np.ones_like(g) * (1 if weight is None else (weight / weight.mean())[:, None])
-        h = booster._curvature.T.copy() if loss == "log_loss" else h
+        h = booster._derivatives.curvature.T.copy() if loss == "log_loss" else h
         rounds.append(booster.boost())
         rows = np.flatnonzero(booster._grower.leaf_of_row[0] >= 0)
         scan = FullScan(X, g, h, min_rows, l1, l2, signs)

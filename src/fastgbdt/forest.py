@@ -90,11 +90,11 @@ class Forest:
         n_words = np.array([len(part.set_words) for part in parts])
         word_shift = np.repeat(n_words.cumsum() - n_words, n_nodes)
         nodes["set_start"] += np.where(nodes["set_size"] > 0, word_shift, 0)
-        node_shifts = n_nodes.cumsum() - n_nodes
-        ends = [part.tree_start[1:] + shift for part, shift in zip(parts, node_shifts, strict=True)]
+        ends = np.concatenate([part.tree_start[1:] for part in parts])
+        ends += np.repeat(n_nodes.cumsum() - n_nodes, [part.n_trees for part in parts])
         return replace(
             self,
-            tree_start=np.concatenate([[0], *ends]),
+            tree_start=np.append(0, ends),
             nodes=nodes,
             values=np.concatenate([part.values for part in parts]),
             set_words=np.concatenate([part.set_words for part in parts]),

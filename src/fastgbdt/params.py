@@ -10,6 +10,7 @@ import json
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal
 
@@ -315,9 +316,10 @@ class RankerParams(Params):
 TASK_PARAMS = {kind.task: kind for kind in (RegressorParams, ClassifierParams, RankerParams)}
 
 
-def declared(kind: type[Params]) -> list[Parameter]:
+@cache
+def declared(kind: type[Params]) -> tuple[Parameter, ...]:
     """The parameters of one task, in the order of their declaration."""
-    return [Parameter(f.name, f.default, **f.metadata) for f in fields(kind) if f.metadata]
+    return tuple(Parameter(f.name, f.default, **f.metadata) for f in fields(kind) if f.metadata)
 
 
 def is_auto(value: Any) -> bool:

@@ -3,7 +3,8 @@
 
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+
+from fastgbdt._core.machine cimport bits_double, double_bits
 
 cdef extern from *:
     """
@@ -17,18 +18,6 @@ cdef extern from *:
     const double LN2_HIGH, LN2_LOW, LOG2_E, SQRT_HALF, SMALLEST_NORMAL, ROUNDER
 
 
-cdef inline uint64_t bits_of_double(double x) noexcept nogil:
-    cdef uint64_t bits
-    memcpy(&bits, &x, 8)
-    return bits
-
-
-cdef inline double double_of_bits(uint64_t bits) noexcept nogil:
-    cdef double x
-    memcpy(&x, &bits, 8)
-    return x
-
-
 cdef inline double clip_(double x, double low, double high) noexcept nogil:
     """NaN stays NaN."""
     x = low if x < low else x
@@ -36,7 +25,7 @@ cdef inline double clip_(double x, double low, double high) noexcept nogil:
 
 
 cdef inline double power_of_two(double k_plus_rounder) noexcept nogil:
-    return double_of_bits((bits_of_double(k_plus_rounder) + 1023) << 52)
+    return bits_double((<uint64_t>double_bits(k_plus_rounder) + 1023) << 52)
 
 
 cdef inline double exp_of_remainder(double x, double k) noexcept nogil:
@@ -69,9 +58,10 @@ cdef inline double exp_(double x) noexcept nogil:
 cdef inline double log_in_range(double x, double doublings) noexcept nogil:
     """log(x * 2^doublings) for a positive, finite, normal x."""
     # x = 2^k (1 + f), with 1 + f within a factor of sqrt(2) of 1.
-    cdef uint64_t biased = (bits_of_double(x) + bits_of_double(1) - bits_of_double(SQRT_HALF)) >> 52
-    cdef double k = double_of_bits(bits_of_double(ROUNDER) + biased - 1023) - ROUNDER + doublings
-    cdef double f = double_of_bits(bits_of_double(x) - ((biased - 1023) << 52)) - 1
+    cdef uint64_t biased = (<uint64_t>double_bits(x) + double_bits(1)
+                            - double_bits(SQRT_HALF)) >> 52
+    cdef double k = bits_double(double_bits(ROUNDER) + biased - 1023) - ROUNDER + doublings
+    cdef double f = bits_double(double_bits(x) - ((biased - 1023) << 52)) - 1
     # log(1 + f) = 2 atanh(s) = f - s (f - series)
     cdef double s = f / (2 + f)
     cdef double z = s * s

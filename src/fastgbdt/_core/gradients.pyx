@@ -4,11 +4,14 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
+from fastgbdt._core.arrays cimport doubles, import_array, length
 from fastgbdt._core.elementary cimport clip_, exp_, exp_in_range, log_, log_in_range
 from fastgbdt._core.lanes cimport LANES, TILE, lane_sum, multiply
 from fastgbdt._core.pool cimport parallel_for
 
 import numpy as np
+
+import_array()
 
 cdef enum:
     CHUNK = 8 * TILE  # rows per task; fixed, so that the sum does not depend on the threads
@@ -30,6 +33,9 @@ cdef struct Tile:
     const double* score
     double* residual
     double* curvature
+    # Softmax's normalisers, if they are kept: a row's highest score, and that class's probability.
+    double* top
+    double* share
     double parameter
 
 # Fills the tile's unweighted derivatives and returns its weighted loss.
@@ -191,6 +197,29 @@ cdef double exponential(Tile tile) noexcept nogil:
     return weighted_sum(loss, tile)
 
 
+cdef inline double odds_of(double gap) noexcept nogil:
+    return exp_in_range(-min(gap, EXPONENT_LIMIT))
+
+
+cdef inline void odds_to_derivatives(Tile tile, double label, const double* share) noexcept nogil:
+    """The residuals come in as one class's odds against the likeliest."""
+    cdef double p
+    cdef int64_t i
+    for i in range(tile.n):
+        p = tile.residual[i] * share[i]
+        tile.residual[i] = (1. if tile.y[i] == label else 0.) - p
+        tile.curvature[i] = max(p * (1 - p), CURVATURE_FLOOR)
+
+
+cdef double softmax_class(Tile tile) noexcept nogil:
+    """Just the derivatives of the class in the parameter, from the normalisers."""
+    cdef int64_t i
+    for i in range(tile.n):
+        tile.residual[i] = odds_of(tile.top[i] - tile.score[i])
+    odds_to_derivatives(tile, tile.parameter, tile.share)
+    return 0
+
+
 cdef inline Tile tile_at(Job* job, int64_t output, int64_t row, double* spare) noexcept nogil:
     """Derivatives that nobody asked for go to `spare`, which holds two tiles."""
     cdef Tile tile = job.table
@@ -201,6 +230,8 @@ cdef inline Tile tile_at(Job* job, int64_t output, int64_t row, double* spare) n
     tile.score += cell
     tile.residual = tile.residual + cell if tile.residual else spare
     tile.curvature = tile.curvature + cell if tile.curvature else spare + TILE
+    if tile.top:
+        tile.top, tile.share = tile.top + row, tile.share + row
     tile.parameter = job.parameters[output]
     return tile
 
@@ -227,7 +258,7 @@ cdef double separate_outputs(Job* job, int64_t row) noexcept nogil:
 cdef double softmax_log_loss(Job* job, int64_t row) noexcept nogil:
     cdef double[2 * TILE] spare
     cdef double[TILE] top, shortfall, normaliser, share
-    cdef double gap, odds, p, label
+    cdef double gap, odds, label
     cdef int64_t k, i
     cdef Tile tile = tile_at(job, 0, row, spare)
     for i in range(tile.n):
@@ -241,19 +272,18 @@ cdef double softmax_log_loss(Job* job, int64_t row) noexcept nogil:
         for i in range(tile.n):
             gap = top[i] - tile.score[i]
             shortfall[i] += gap if tile.y[i] == label else 0.
-            odds = exp_in_range(-min(gap, EXPONENT_LIMIT))
+            odds = odds_of(gap)
             tile.residual[i] = odds
             normaliser[i] += odds
-    if job.table.residual:
+    for i in range(tile.n):
+        share[i] = 1 / normaliser[i]
+    if tile.top:
         for i in range(tile.n):
-            share[i] = 1 / normaliser[i]
-        for k in range(job.n_outputs):
-            tile, label = tile_at(job, k, row, spare), k
-            for i in range(tile.n):
-                p = tile.residual[i] * share[i]
-                tile.residual[i] = (1. if tile.y[i] == label else 0.) - p
-                tile.curvature[i] = max(p * (1 - p), CURVATURE_FLOOR)
-            weigh_derivatives(job, tile)
+            tile.top[i], tile.share[i] = top[i], share[i]
+    for k in range(job.n_outputs if job.table.residual else 0):
+        tile = tile_at(job, k, row, spare)
+        odds_to_derivatives(tile, k, share)
+        weigh_derivatives(job, tile)
     return weighted_sum(shortfall, tile) + weighted_log_sum(normaliser, tile)
 
 
@@ -267,33 +297,31 @@ cdef void run_chunk(void* context, int64_t chunk, int slot) noexcept nogil:
     job.chunk_loss[chunk] = loss
 
 
+cdef inline bint has_shape(array, int64_t n_outputs, int64_t n) except -1:
+    return array is None or (length(array) == n_outputs and length(array, 1) == n)
+
+
 cdef class Kernel:
     """A call fills the weighted derivatives that are not None, and returns the total loss."""
 
     cdef Formula formula  # NULL for softmax, whose outputs depend on each other
 
-    def __call__(self, const double[:, ::1] y, const double[::1] weight,
-                 const double[:, ::1] scores, const double[::1] parameters,
-                 double[:, ::1] residual, double[:, ::1] curvature, int n_threads):
-        cdef int64_t n_outputs = scores.shape[0], n = scores.shape[1]
-        if (y.shape[1] != n or y.shape[0] not in (1, n_outputs)
-                or parameters.shape[0] != n_outputs
-                or weight is not None and weight.shape[0] != n
-                or residual is not None and (residual.shape[0] != n_outputs
-                                             or residual.shape[1] != n)
-                or curvature is not None and (curvature.shape[0] != n_outputs
-                                              or curvature.shape[1] != n)):
+    def __call__(self, y, weight, scores, parameters, residual, curvature, int n_threads,
+                 normalisers=None):
+        cdef int64_t n_outputs = length(scores), n = length(scores, 1)
+        if not (has_shape(y, 1 if length(y) == 1 else n_outputs, n) and has_shape(normalisers, 2, n)
+                and has_shape(residual, n_outputs, n) and has_shape(curvature, n_outputs, n)
+                and length(parameters) == n_outputs and (weight is None or length(weight) == n)):
             raise ValueError("Targets, scores and derivatives differ in shape.")
         if n == 0:
             return 0.0
         cdef int64_t n_chunks = (n + CHUNK - 1) // CHUNK
         cdef Job job
-        job.formula, job.n_outputs, job.parameters = self.formula, n_outputs, &parameters[0]
-        job.y_stride = n if y.shape[0] > 1 else 0
-        job.table.n, job.table.y, job.table.score = n, &y[0, 0], &scores[0, 0]
-        job.table.weight = NULL if weight is None else <double*>&weight[0]
-        job.table.residual = NULL if residual is None else &residual[0, 0]
-        job.table.curvature = NULL if curvature is None else &curvature[0, 0]
+        job.formula, job.n_outputs, job.parameters = self.formula, n_outputs, doubles(parameters)
+        job.y_stride = n if length(y) > 1 else 0
+        job.table = Tile(n, doubles(y), doubles(weight), doubles(scores), doubles(residual),
+                         doubles(curvature), doubles(normalisers), NULL, 0)
+        job.table.share = job.table.top + n if job.table.top else NULL
         job.chunk_loss = <double*>malloc(n_chunks * sizeof(double))
         if job.chunk_loss == NULL:
             raise MemoryError
@@ -322,6 +350,7 @@ KERNELS = {
     "tweedie": kernel_of(tweedie),
     "binary_log_loss": kernel_of(binary_log_loss),
     "exponential": kernel_of(exponential),
+    "softmax_class": kernel_of(softmax_class),
     "softmax_log_loss": kernel_of(NULL),
 }
 

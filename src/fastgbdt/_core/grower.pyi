@@ -16,7 +16,8 @@ class Grower:
         n_trees: int,
         peers: Any,
         n_threads: int,
+        node_dtype: np.dtype[np.void],
     ) -> None: ...
     def grow(
-        self, in_sample: NDArray[np.uint8] | None, seed: int
-    ) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.uint32], NDArray[np.float64]]: ...
+        self, in_sample: NDArray[np.uint8] | None, seed: int, first_tree: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.void], NDArray[np.uint32], NDArray[np.float64]]: ...

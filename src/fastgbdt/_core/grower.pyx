@@ -1,10 +1,13 @@
 """The grower as the boosting loop calls it: a round's gradients in, its trees out."""
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
+from fastgbdt._core.arrays cimport (
+    NPY_INT64, NPY_UINT8, NPY_UINT32, NPY_VOID, address, doubles, import_array, new_array, packed,
+)
 from fastgbdt._core.growing cimport SUM_BITS, Growth, Inputs, Rules
 from fastgbdt._core.growth cimport grow
 from fastgbdt._core.harvest cimport Crop, harvest
@@ -16,6 +19,9 @@ from fastgbdt._core.workspace cimport Workspace, close_workspace, open_workspace
 
 import numpy as np
 
+import_array()
+cdef object empty = np.empty
+
 # A tree of more work than this is spread over threads, so that Ctrl-C need not wait for it.
 cdef double MOST_WORK_ON_ONE_THREAD = 2e8
 
@@ -24,13 +30,14 @@ cdef struct Round:
     Crop* crops
     Inputs inputs
     uint64_t seed
+    int first_tree
     int32_t* leaf_of_row
 
 
 cdef int grow_tree(Round* round, int64_t k, Workspace* space) except -1 nogil:
     cdef Inputs* inputs = &space.growth.inputs
     cdef int64_t n_rows = space.growth.table.n_rows
-    inputs[0], space.growth.seed = round.inputs, mix(round.seed, k)
+    inputs[0], space.growth.seed = round.inputs, mix(round.seed, round.first_tree + k)
     inputs.residual += k * n_rows
     inputs.split_hessian += k * inputs.split_stride
     inputs.leaf_hessian += k * inputs.leaf_stride
@@ -45,26 +52,23 @@ cdef void tree_task(void* context, int64_t k, int slot) noexcept nogil:
     grow_tree(<Round*>context, k, &(<Round*>context).spaces[slot])
 
 
-cdef inline size_t address(array):
-    return 0 if array is None else array.ctypes.data
-
-
 cdef class Grower:
-    """Grows `n_trees` trees a round, each for `n_outputs` of the residuals' rows.
+    """Grows `n_trees` trees a call, each for `n_outputs` of the residuals' rows.
 
-    It reads `residual`, `curvature` and `weight` anew each round, so fill them in place.
+    It reads `residual`, `curvature` and `weight` anew each time, so fill them in place.
     """
 
     cdef Table table
     cdef Rules rules
     cdef Round round
     cdef int n_spaces, n_trees, n_outputs
-    cdef object kept_alive
+    cdef object kept_alive, node_dtype
     cdef readonly object leaf_of_row
 
     def __init__(self, dataset, rules, residual, curvature, weight, bint newton, int n_trees,
-                 peers, int n_threads):
+                 peers, int n_threads, node_dtype):
         cdef int64_t n_rows = dataset.n_rows
+        self.node_dtype = node_dtype
         self.n_trees, self.n_outputs = n_trees, len(residual) // n_trees
         # A lone tree's leaves are written over its rounded gradients, which need twice the room.
         self.leaf_of_row = np.empty((max(n_trees, 2), n_rows), np.int32)[:n_trees]
@@ -73,7 +77,7 @@ cdef class Grower:
             n_rows, len(dataset.edges), len(dataset.features), len(dataset.groups),
             <Column*>address(dataset.columns), <Feature*>address(dataset.features),
             <Group*>address(dataset.groups), <double*>address(dataset.edges),
-            <Slice*>address(dataset.slices),
+            <Slice*>packed(dataset.slices, NPY_VOID),
         )
         self.rules = Rules(
             rules.max_depth, rules.max_leaves, rules.min_rows, rules.min_gain, rules.ccp_alpha,
@@ -83,8 +87,8 @@ cdef class Grower:
         leaf_hessian = weight if curvature is None else curvature
         cdef int64_t stride = 0 if curvature is None else n_rows
         self.round.inputs = Inputs(
-            <double*>address(residual), <double*>address(leaf_hessian if newton else weight),
-            <double*>address(leaf_hessian), <double*>address(weight), NULL, stride * newton, stride,
+            doubles(residual), doubles(leaf_hessian if newton else weight), doubles(leaf_hessian),
+            doubles(weight), NULL, stride * newton, stride,
         )
         self.round.leaf_of_row = <int32_t*>address(self.leaf_of_row)
         self.open_spaces(peers, n_threads, weight)
@@ -138,16 +142,15 @@ cdef class Grower:
         free(self.round.spaces)
         free(self.round.crops)
 
-    def grow(self, const uint8_t[::1] in_sample, uint64_t seed):
-        """The round's tree starts, nodes (as bytes), set words and leaf sums (nodes, outputs, 2).
+    def grow(self, in_sample, uint64_t seed, int first_tree):
+        """The trees' starts, nodes, set words and leaf sums (nodes, outputs, 2).
 
         Also writes `leaf_of_row`: each row's node, or its complement outside the sample.
+        `first_tree` is the first one's place in its round.
         """
         cdef int k
-        self.round.inputs.in_sample = NULL
-        if in_sample is not None:
-            self.round.inputs.in_sample = &in_sample[0]
-        self.round.seed = seed
+        self.round.inputs.in_sample = <uint8_t*>packed(in_sample, NPY_UINT8)
+        self.round.seed, self.round.first_tree = seed, first_tree
         with nogil:
             if self.n_spaces > 1:
                 parallel_for(tree_task, &self.round, self.n_trees, self.n_spaces)
@@ -160,24 +163,26 @@ cdef class Grower:
         return self.gather_crops()
 
     cdef tuple gather_crops(self):
-        cdef int64_t[::1] starts = np.zeros(self.n_trees + 1, np.int64)
         cdef int64_t i, k, n_words = 0, sums_size = 16 * self.n_outputs
         cdef Crop* crop
+        tree_start = new_array(self.n_trees + 1, 1, NPY_INT64, flat=True)
+        cdef int64_t* starts = <int64_t*>address(tree_start)
+        starts[0] = 0
         for k in range(self.n_trees):
             starts[k + 1] = starts[k] + self.round.crops[k].n_nodes
             n_words += self.round.crops[k].n_words
-        cdef uint8_t[::1] node_bytes = np.empty(starts[self.n_trees] * sizeof(Node), np.uint8)
-        cdef uint32_t[::1] words = np.empty(n_words, np.uint32)
-        cdef double[:, :, ::1] sums = np.empty((starts[self.n_trees], self.n_outputs, 2))
-        cdef Node* nodes = <Node*>&node_bytes[0]
+        all_nodes = empty(starts[self.n_trees], self.node_dtype)
+        words = new_array(n_words, 1, NPY_UINT32, flat=True)
+        sums = empty((starts[self.n_trees], self.n_outputs, 2))
+        cdef Node* nodes = <Node*>address(all_nodes)
         n_words = 0
         for k in range(self.n_trees):
             crop = &self.round.crops[k]
             memcpy(nodes + starts[k], crop.nodes.data, crop.n_nodes * sizeof(Node))
-            memcpy(&sums[starts[k], 0, 0], crop.sums.data, crop.n_nodes * sums_size)
+            memcpy(address(sums) + starts[k] * sums_size, crop.sums.data, crop.n_nodes * sums_size)
             if crop.n_words:
-                memcpy(&words[n_words], crop.words.data, 4 * crop.n_words)
+                memcpy(address(words) + 4 * n_words, crop.words.data, 4 * crop.n_words)
                 for i in range(starts[k], starts[k + 1]):
                     nodes[i].set_start += n_words * (nodes[i].set_size > 0)
                 n_words += crop.n_words
-        return starts.base, node_bytes.base, words.base, sums.base
+        return tree_start, all_nodes, words, sums

@@ -5,7 +5,7 @@ _Floats = NDArray[np.float64]
 
 def newton_values(sums: _Floats, l1: float, l2: float, scale: float, bound: float) -> _Floats: ...
 def smooth_values(
-    node_bytes: NDArray[np.uint8],
+    nodes: NDArray[np.void],
     tree_start: NDArray[np.int64],
     values: _Floats,
     sums: _Floats,
@@ -13,7 +13,7 @@ def smooth_values(
     rows: float,
 ) -> None: ...
 def finish_values(
-    node_bytes: NDArray[np.uint8],
+    nodes: NDArray[np.void],
     tree_start: NDArray[np.int64],
     values: _Floats,
     signs: NDArray[np.int8] | None,
@@ -22,6 +22,7 @@ def finish_values(
 ) -> bool: ...
 def add_to_scores(
     scores: _Floats,
+    first_output: int,
     leaf_of_row: NDArray[np.int32],
     tree_start: NDArray[np.int64],
     values: _Floats,

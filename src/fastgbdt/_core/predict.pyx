@@ -3,16 +3,14 @@
 from libc.math cimport ceil, log2
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from fastgbdt._core.predict_arrays cimport (
+from fastgbdt._core.arrays cimport (
     NPY_INT32, NPY_NTYPES_LEGACY, PyArray_Check, PyArray_CheckExact, PyArray_DIM,
     PyArray_ISALIGNED, PyArray_ISNOTSWAPPED, PyArray_NDIM, PyArray_TYPE, PyArrayObject,
-    address, import_array, new_array, strided
+    Strided, address, import_array, new_array, strided
 )
+from fastgbdt._core.numbers cimport Kind
 from fastgbdt._core.predict_blocks cimport run_plan
-from fastgbdt._core.predict_data cimport (
-    FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64,
-    Kind, Strided, finish_task, start_task
-)
+from fastgbdt._core.predict_data cimport finish_task, start_task
 from fastgbdt._core.predict_masks cimport BLOCK_ROWS
 from fastgbdt._core.predict_plan cimport MAX_TREE_NODES, Plan, make_plans
 from fastgbdt._core.tree cimport Node
@@ -22,6 +20,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastgbdt._core.pool import MAX_THREADS
+from fastgbdt._core.table import KINDS
 
 import_array()
 
@@ -43,10 +42,6 @@ cdef enum:
 
 cdef object contiguous = np.ascontiguousarray, float64 = np.dtype(np.float64)
 cdef int max_threads = MAX_THREADS
-cdef dict KINDS = dict(
-    f4=FLOAT32, f8=FLOAT64, i1=INT8, i2=INT16, i4=INT32, i8=INT64,
-    u1=UINT8, u2=UINT16, u4=UINT32, u8=UINT64, b1=UINT8,
-)
 cdef int[<int>NPY_NTYPES_LEGACY] kind_of_type  # by NumPy's type number
 for type_number in range(NPY_NTYPES_LEGACY):
     kind_of_type[type_number] = UNREADABLE

@@ -7,17 +7,17 @@ from libc.stdint cimport (
 from libc.stdlib cimport labs
 from libc.string cimport memset
 
+from fastgbdt._core.arrays cimport Strided
 from fastgbdt._core.machine cimport prefetch
-from fastgbdt._core.predict_data cimport (
-    FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32,
-    Rows, Strided, cell, entry_value
+from fastgbdt._core.numbers cimport (
+    FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, number_t
 )
+from fastgbdt._core.predict_data cimport Rows, cell, entry_value
 from fastgbdt._core.predict_grid cimport Grid, cell_of
 from fastgbdt._core.predict_masks cimport (
     BLOCK_ROWS, MASK_WORDS, PARTS, VECTOR_BYTES, Mask, fill, flip_row, transpose_32
 )
 from fastgbdt._core.predict_plan cimport SETS_PER_GROUP, Column, Cut, Layout, SetGroup
-from fastgbdt._core.table cimport number_t
 
 ctypedef fused real:
     float

@@ -2,9 +2,9 @@
 
 from libc.stdint cimport int64_t, uint16_t, uint32_t
 
+from fastgbdt._core.arrays cimport address
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.predict_answers cimport TILE_COLUMNS, TILE_STRIDE, Block, answer_questions
-from fastgbdt._core.predict_arrays cimport address
 from fastgbdt._core.predict_data cimport Rows, finish_task, start_task
 from fastgbdt._core.predict_leaves cimport TREES_AT_ONCE, Tally, add_leaf_values, write_leaves
 from fastgbdt._core.predict_masks cimport BLOCK_ROWS, Mask

@@ -1,14 +1,10 @@
 # What prediction reads and writes, as plain pointers. All strides are in bytes.
 
-from libc.stdint cimport (
-    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-)
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
+from fastgbdt._core.arrays cimport Strided
+from fastgbdt._core.numbers cimport FLOAT32, Kind, number_at
 from fastgbdt._core.tree cimport Node
-
-cdef enum Kind:
-    FLOAT32, INT8, UINT8, INT16, UINT16  # every value of these fits a float
-    FLOAT64, INT32, UINT32, INT64, UINT64
 
 ctypedef fused leaf_t:  # a leaf's place in its tree
     uint8_t
@@ -24,13 +20,6 @@ cdef struct Trees:
     int64_t n_features
     int64_t leaf_width
     int64_t per_round
-
-cdef struct Strided:  # a 2-D array
-    char* data
-    int64_t n_rows
-    int64_t n_columns
-    int64_t row_stride
-    int64_t column_stride
 
 cdef struct Rows:
     Strided values  # of sparse rows: just `data` and the shape
@@ -68,28 +57,6 @@ cdef inline void put_leaf(char* place, int leaf_size, int32_t leaf) noexcept nog
         (<uint8_t*>place)[0] = leaf
     else:
         (<int32_t*>place)[0] = leaf
-
-
-cdef inline double number_at(const char* place, Kind kind) noexcept nogil:
-    if kind == FLOAT32:
-        return (<const float*>place)[0]
-    if kind == FLOAT64:
-        return (<const double*>place)[0]
-    if kind == INT8:
-        return (<const int8_t*>place)[0]
-    if kind == UINT8:
-        return (<const uint8_t*>place)[0]
-    if kind == INT16:
-        return (<const int16_t*>place)[0]
-    if kind == UINT16:
-        return (<const uint16_t*>place)[0]
-    if kind == INT32:
-        return (<const int32_t*>place)[0]
-    if kind == UINT32:
-        return (<const uint32_t*>place)[0]
-    if kind == INT64:
-        return <double>(<const int64_t*>place)[0]
-    return <double>(<const uint64_t*>place)[0]
 
 
 cdef inline double entry_value(const Rows* rows, int64_t entry) noexcept nogil:

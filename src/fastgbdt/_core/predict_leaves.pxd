@@ -2,9 +2,11 @@
 
 from libc.stdint cimport int64_t, uint32_t
 
-from fastgbdt._core.predict_data cimport Job, Strided, cell, put_leaf
+from fastgbdt._core.arrays cimport Strided
+from fastgbdt._core.machine cimport trailing_zeros
+from fastgbdt._core.predict_data cimport Job, cell, put_leaf
 from fastgbdt._core.predict_masks cimport (
-    BLOCK_ROWS, DOUBLES, PARTS, Doubles, Mask, fill, trailing_zeros, transpose_8
+    BLOCK_ROWS, DOUBLES, PARTS, Doubles, Mask, fill, transpose_8
 )
 from fastgbdt._core.predict_plan cimport Layout, PlannedTree, Split
 

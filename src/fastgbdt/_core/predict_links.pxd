@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from fastgbdt._core.predict_data cimport Strided
+from fastgbdt._core.arrays cimport Strided
 
 cdef enum Formula:
     IDENTITY, EXP, SIGMOID, DOUBLE_SIGMOID, SOFTMAX, LIKELIEST

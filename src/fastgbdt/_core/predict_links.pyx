@@ -3,11 +3,11 @@
 from libc.math cimport fabs
 from libc.string cimport memmove
 
-from fastgbdt._core.elementary cimport exp_
-from fastgbdt._core.predict_arrays cimport (
+from fastgbdt._core.arrays cimport (
     NPY_DOUBLE, NPY_INTP, NPY_QUICKSORT, PyArray_NDIM, PyArray_Sort, PyArrayObject,
     address, import_array, new_array, npy_intp, strided
 )
+from fastgbdt._core.elementary cimport exp_
 from fastgbdt._core.predict_data cimport cell
 
 import numpy as np

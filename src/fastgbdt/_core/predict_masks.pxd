@@ -11,9 +11,6 @@ cdef extern from "predict_vectors.h" nogil:
         PARTS "(64 / PREDICT_VECTOR_BYTES)"  # vectors in a mask
         DOUBLES "(PREDICT_VECTOR_BYTES / 8)"  # in a vector
 
-cdef extern from * nogil:
-    int trailing_zeros "__builtin_ctzll"(unsigned long long)
-
 cdef enum:
     BLOCK_ROWS = 512
     MASK_WORDS = 16

@@ -7,8 +7,9 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uintptr
 from libc.string cimport memcpy, memset
 
 from fastgbdt._core.hashing cimport mix
+from fastgbdt._core.machine cimport trailing_zeros
 from fastgbdt._core.predict_grid cimport CELLS_PER_THRESHOLD, fit_grid
-from fastgbdt._core.predict_masks cimport DOUBLES, trailing_zeros
+from fastgbdt._core.predict_masks cimport DOUBLES
 from fastgbdt._core.tree cimport LEAF, Node
 
 cdef struct Question:  # sorts by `column`, then by `order`

@@ -3,13 +3,13 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from fastgbdt._core.arrays cimport (
+    NPY_DOUBLE, NPY_INT32, NPY_UINT8, Strided, address, import_array, new_array, strided
+)
 from fastgbdt._core.machine cimport round_up
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.predict cimport Predictor
-from fastgbdt._core.predict_arrays cimport (
-    NPY_DOUBLE, NPY_INT32, NPY_UINT8, address, import_array, new_array, strided
-)
-from fastgbdt._core.predict_data cimport Job, Strided, Trees, cell, leaf_t, value_at
+from fastgbdt._core.predict_data cimport Job, Trees, cell, leaf_t, value_at
 from fastgbdt._core.predict_links cimport IDENTITY, Formula, Link, link_rows
 
 import_array()

@@ -7,13 +7,11 @@ on the data, so that their cache misses overlap.
 
 from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 
+from fastgbdt._core.arrays cimport Strided, address
 from fastgbdt._core.machine cimport bits_double, double_bits
+from fastgbdt._core.numbers cimport FLOAT32, FLOAT64, Kind, number_at
 from fastgbdt._core.pool cimport parallel_for
-from fastgbdt._core.predict_arrays cimport address
-from fastgbdt._core.predict_data cimport (
-    FLOAT32, FLOAT64, Kind, Rows, Strided,
-    cell, entry_value, finish_task, number_at, put_leaf, start_task
-)
+from fastgbdt._core.predict_data cimport Rows, cell, entry_value, finish_task, put_leaf, start_task
 from fastgbdt._core.sorting cimport key_of
 from fastgbdt._core.tree cimport LEAF, Node
 

@@ -1,11 +1,7 @@
 # The training table as the grower reads it. data/dataset.py fills these records, and keeps alive
 # the arrays whose addresses they hold.
 
-from libc.stdint cimport (
-    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
-)
-
-from fastgbdt._core.machine cimport prefetch_far
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 cdef enum:
     BYTE_STRIDE = 264  # raw cells per one-byte column; not 256, or columns share cache sets
@@ -19,7 +15,7 @@ cdef struct Column:  # raw values, where the caller keeps them
     int64_t stride
     int64_t size      # stored values
     size_t rows       # int32 and rising, for a sparse column; else 0
-    int64_t kind      # position in table.KINDS
+    int64_t kind      # a `Kind` of numbers.pxd
 
 cdef struct Feature:
     int64_t cell_start    # in a histogram, and in `edges`
@@ -71,28 +67,6 @@ cdef struct Table:
     const Group* groups
     const double* edges   # each bin's upper end
     const Slice* slices   # NULL unless the search is exact
-
-ctypedef fused number_t:
-    float
-    double
-    int8_t
-    int16_t
-    int32_t
-    int64_t
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
-
-
-cdef inline void convert(const number_t* first, int64_t stride, int64_t n,
-                         double* out) noexcept nogil:
-    cdef int64_t i
-    for i in range(n):
-        prefetch_far(<const char*>first + (i + n) * stride)  # the next tile
-        out[i] = <double>(<const number_t*>(<const char*>first + i * stride))[0] + 0.0  # no -0.0
-
-
 cdef void read_values(const Column* column, int64_t start, int64_t n, double* out) noexcept nogil
 cdef double value_in_row(const Column* column, int32_t row) noexcept nogil
 

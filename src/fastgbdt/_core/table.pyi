@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-KINDS: tuple[np.dtype[Any], ...]
+KINDS: dict[str, int]
 RAW_CELLS_PER_BYTE: int
 COLUMN: np.dtype[np.void]
 FEATURE: np.dtype[np.void]

@@ -1,8 +1,19 @@
 """The records of table.pxd as NumPy dtypes, and reading of raw columns."""
 
+from libc.stdint cimport int8_t, int16_t, uint32_t, uint64_t
+
+from fastgbdt._core.machine cimport prefetch_far
+from fastgbdt._core.numbers cimport (
+    FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, Kind, number_at,
+    number_t,
+)
+
 import numpy as np
 
-KINDS = tuple(map(np.dtype, ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]))
+KINDS = dict(  # by a dtype's letter and size
+    f4=FLOAT32, f8=FLOAT64, i1=INT8, i2=INT16, i4=INT32, i8=INT64,
+    u1=UINT8, u2=UINT16, u4=UINT32, u8=UINT64, b1=UINT8,
+)
 RAW_CELLS_PER_BYTE = BYTE_STRIDE
 
 cdef Column a_column
@@ -15,26 +26,34 @@ SLICE = np.asarray(<Slice[:1]>&a_slice).dtype
 GROUP = np.asarray(<Group[:1]>&a_group).dtype
 
 
+cdef inline void convert(const number_t* first, int64_t stride, int64_t n,
+                         double* out) noexcept nogil:
+    cdef int64_t i
+    for i in range(n):
+        prefetch_far(<const char*>first + (i + n) * stride)  # the next tile
+        out[i] = <double>(<const number_t*>(<const char*>first + i * stride))[0] + 0.0  # no -0.0
+
+
 cdef void read_values(const Column* column, int64_t start, int64_t n, double* out) noexcept nogil:
     cdef int64_t stride = column.stride
     cdef const char* first = <const char*>column.data + start * stride
-    if column.kind == 0:
+    if column.kind == FLOAT32:
         convert(<const float*>first, stride, n, out)
-    elif column.kind == 1:
+    elif column.kind == FLOAT64:
         convert(<const double*>first, stride, n, out)
-    elif column.kind == 2:
+    elif column.kind == INT8:
         convert(<const int8_t*>first, stride, n, out)
-    elif column.kind == 3:
+    elif column.kind == INT16:
         convert(<const int16_t*>first, stride, n, out)
-    elif column.kind == 4:
+    elif column.kind == INT32:
         convert(<const int32_t*>first, stride, n, out)
-    elif column.kind == 5:
+    elif column.kind == INT64:
         convert(<const int64_t*>first, stride, n, out)
-    elif column.kind == 6:
+    elif column.kind == UINT8:
         convert(<const uint8_t*>first, stride, n, out)
-    elif column.kind == 7:
+    elif column.kind == UINT16:
         convert(<const uint16_t*>first, stride, n, out)
-    elif column.kind == 8:
+    elif column.kind == UINT32:
         convert(<const uint32_t*>first, stride, n, out)
     else:
         convert(<const uint64_t*>first, stride, n, out)
@@ -43,13 +62,11 @@ cdef void read_values(const Column* column, int64_t start, int64_t n, double* ou
 cdef double value_in_row(const Column* column, int32_t row) noexcept nogil:
     cdef const int32_t* rows = <const int32_t*>column.rows
     cdef int64_t entry = row
-    cdef double value
     if rows:
         entry = first_at_least(rows, column.size, row)
         if entry == column.size or rows[entry] != row:
             return 0
-    read_values(column, entry, 1, &value)
-    return value
+    return number_at(<const char*>column.data + entry * column.stride, <Kind>column.kind) + 0.0
 
 
 def to_columns(const int64_t[::1] row_start, const int32_t[::1] columns, values, int64_t width):

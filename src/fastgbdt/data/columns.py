@@ -55,5 +55,5 @@ def columns_of(matrix: Matrix, arrays: Arrays) -> Records:
         values = matrix
         columns["data"] = arrays.keep(matrix) + np.arange(len(columns)) * matrix.strides[1]
         columns["stride"], columns["size"] = matrix.strides[0], len(matrix)
-    columns["kind"] = KINDS.index(values.dtype)
+    columns["kind"] = KINDS[values.dtype.str[1:]]
     return columns

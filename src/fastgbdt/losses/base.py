@@ -278,9 +278,11 @@ class CompiledLoss(Loss):
         residual: Floats | None,
         curvature: Floats | None,
         n_threads: int,
+        normalisers: Floats | None = None,
     ) -> float:
+        y, weight = targets.y, targets.weight
         total = KERNELS[self.kernel](
-            targets.y, targets.weight, scores, parameters, residual, curvature, n_threads
+            y, weight, scores, parameters, residual, curvature, n_threads, normalisers
         )
         return float(targets.peers.sum(total)) / total_weight(targets)
 

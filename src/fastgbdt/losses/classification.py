@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt._core.gradients import exp, log
+from fastgbdt._core.gradients import KERNELS, exp, log
 from fastgbdt._core.leaf_statistics import signed_sums
 from fastgbdt.data.targets import Targets
 from fastgbdt.losses.base import CompiledLoss, capped_exp
@@ -60,6 +60,27 @@ class SoftmaxLogLoss(CompiledLoss):
 
     def start(self, targets: Targets) -> Floats:
         return _log_shares(class_weights(targets, self.n_outputs))
+
+    def normalise(
+        self, targets: Targets, scores: Floats, normalisers: Floats, n_threads: int
+    ) -> float:
+        """Fill two numbers a row, which give any class's probability. Returns the mean loss."""
+        return self._run(targets, scores, self.parameters, None, None, n_threads, normalisers)
+
+    def class_derivatives(
+        self,
+        targets: Targets,
+        scores: Floats,
+        label: int,
+        normalisers: Floats,
+        residual: Floats,
+        curvature: Floats | None,
+        n_threads: int,
+    ) -> None:
+        own, parameters = scores[label : label + 1], np.full(1, label, np.float64)
+        KERNELS["softmax_class"](
+            targets.y, targets.weight, own, parameters, residual, curvature, n_threads, normalisers
+        )
 
     @staticmethod
     def _log_probabilities(raw: Floats) -> Floats:

@@ -28,6 +28,7 @@ from fastgbdt.data.targets import Targets
 from fastgbdt.errors import ParameterError
 from fastgbdt.forest import NODE, Forest
 from fastgbdt.losses.base import Loss
+from fastgbdt.training.derivatives import Derivatives, derivatives_for
 from fastgbdt.training.rules import dataset_for, rules_for
 from fastgbdt.training.settings import Settings
 
@@ -56,26 +57,26 @@ class Booster:
         self._scores = np.repeat(self.start.base_score[:, None], targets.n_rows, axis=1)
         if targets.offset is not None:
             self._scores += targets.offset
-        self._residual = np.empty_like(self._scores)
-        self._curvature = np.empty_like(self._scores) if loss.has_curvature else None
         views = self._level_views(matrix, schema)
         dataset = dataset_for(matrix, schema, targets, views, settings, width)
         if previous:
             self._replay(previous, matrix, views)
+        self._derivatives = held = derivatives_for(loss, targets, width, settings.n_threads)
         self._grower = Grower(
             dataset,
             rules_for(dataset, settings),
-            self._residual,
-            self._curvature,
+            held.residual,
+            held.curvature,
             targets.weight,
             settings.split_criterion == "newton" or loss.always_newton,
-            loss.n_outputs // width,
+            len(held.residual) // width,
             targets.peers,
             settings.n_threads,
+            NODE,
         )
         signs = settings.monotonic_cst
         self._signs = np.array(signs, np.int8) if signs and any(signs) else None
-        self._take_gradients()
+        self.train_loss = held.update(self._scores)
 
     @property
     def scores(self) -> NDArray[np.float64]:
@@ -88,9 +89,20 @@ class Booster:
 
     def boost(self) -> Forest:
         """Run one round, and return its trees."""
-        settings = self._settings
-        seed = derive_seed(self._seeds[FEATURES], self._round)
-        tree_start, nodes, set_words, sums = self._grower.grow(self._draw_rows(), seed)
+        in_sample, seed = self._draw_rows(), derive_seed(self._seeds[FEATURES], self._round)
+        trees, at_once = self._add_trees(0, in_sample, seed), len(self._derivatives.residual)
+        if at_once < len(self._scores):
+            others = range(at_once, len(self._scores), at_once)
+            trees = trees.followed_by([self._add_trees(k, in_sample, seed) for k in others])
+        self.train_loss = self._derivatives.update(self._scores)
+        self._round += 1
+        return trees
+
+    def _add_trees(self, output: int, in_sample: NDArray[np.uint8] | None, seed: int) -> Forest:
+        """Fit trees to the residuals that are held at once, from this output's on."""
+        settings, start = self._settings, self.start
+        self._derivatives.turn_to(self._scores, output)
+        tree_start, nodes, set_words, sums = self._grower.grow(in_sample, seed, output)
         bound = settings.max_delta_step or math.inf
         values = self._leaf_values(tree_start, sums, bound)
         if settings.leaf_smoothing:
@@ -100,30 +112,14 @@ class Booster:
                 f"Training diverged in round {self._round + 1}: a leaf's value overflowed. "
                 "Lower learning_rate, or set max_delta_step or l2_regularization."
             )
-        add_to_scores(
-            self._scores, self._grower.leaf_of_row, tree_start, values, settings.n_threads
-        )
-        self._take_gradients()
-        self._round += 1
-        start = self.start
-        return Forest(
-            start.n_features,
-            start.base_score,
-            tree_start,
-            np.frombuffer(nodes, NODE),
-            values,
-            set_words,
-        )
+        leaves = self._grower.leaf_of_row
+        add_to_scores(self._scores, output, leaves, tree_start, values, settings.n_threads)
+        return Forest(start.n_features, start.base_score, tree_start, nodes, values, set_words)
 
     def _first_score(self) -> NDArray[np.float64]:
         if self._settings.init == "zero":
             return np.zeros(self._loss.n_outputs)
         return self._loss.start(self._targets)
-
-    def _take_gradients(self) -> None:
-        self.train_loss = self._loss.derivatives(
-            self._targets, self._scores, self._residual, self._curvature, self._settings.n_threads
-        )
 
     def _draw_rows(self) -> NDArray[np.uint8] | None:
         targets, settings = self._targets, self._settings
@@ -154,14 +150,14 @@ class Booster:
     def _level_views(self, matrix: Matrix, schema: Schema) -> list[LevelView]:
         if not has_many_levels(schema):
             return []
-        self._take_gradients()
-        targets, hessian = self._targets, self._curvature
+        targets, loss = self._targets, self._loss
+        first = Derivatives(loss, targets, loss.n_outputs, self._settings.n_threads)
+        first.update(self._scores)
+        residual, hessian = first.residual, first.curvature
         if hessian is None:
             weight = 1.0 if targets.weight is None else targets.weight
-            hessian = np.broadcast_to(weight, self._residual.shape)
-        return list(
-            level_views(matrix, schema, targets, self._residual, hessian, self._seeds[FOLDS])
-        )
+            hessian = np.broadcast_to(weight, residual.shape)
+        return list(level_views(matrix, schema, targets, residual, hessian, self._seeds[FOLDS]))
 
     def _replay(self, forest: Forest, matrix: Matrix, views: list[LevelView]) -> None:
         """Bring the scores to where the rounds of `forest` left them."""

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
@@ -143,8 +143,7 @@ class Fit:
         params = {name: getattr(run.chosen, name) for name in names}
         if run.was_cut_short or is_auto(self._params.n_estimators):
             params["n_estimators"] = max(model.forest.n_rounds, 1)
-        settings = {name: _as_json(value) for name, value in params.items()}
-        return replace(model, settings=settings), params
+        return replace(model, settings=_as_json(params)), params
 
     def _strata(self) -> NDArray[np.intp]:
         y = self._problem.train.targets.y[0]
@@ -163,9 +162,11 @@ def seed_for(params: Params, previous: Model | None) -> int:
     return int.from_bytes(os.urandom(4) if source is None else source.bytes(4), "little")
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(params: dict[str, Any]) -> Any:
     """A user's function or object is recorded by its name."""
-    if isinstance(value, Mapping):
-        value = {str(key): item for key, item in value.items()}
+    settings = {
+        name: {str(key): item for key, item in value.items()} if isinstance(value, dict) else value
+        for name, value in params.items()
+    }
     name = lambda item: getattr(item, "__name__", type(item).__name__)  # noqa: E731
-    return json.loads(json.dumps(value, default=name))
+    return json.loads(json.dumps(settings, default=name))

@@ -3,7 +3,12 @@
 
 from libc.stdint cimport int64_t
 
-from fastgbdt._core.predict_data cimport Strided
+cdef struct Strided:  # a 2-D array
+    char* data
+    int64_t n_rows
+    int64_t n_columns
+    int64_t row_stride
+    int64_t column_stride
 
 cdef extern from *:
     """
@@ -14,12 +19,15 @@ cdef extern from *:
     ctypedef struct PyArrayObject
     ctypedef Py_ssize_t npy_intp
     enum:
-        NPY_DOUBLE, NPY_INT32, NPY_INTP, NPY_UINT8, NPY_NTYPES_LEGACY, NPY_QUICKSORT
+        NPY_DOUBLE, NPY_INT8, NPY_INT32, NPY_INT64, NPY_INTP, NPY_UINT8, NPY_UINT32, NPY_VOID
+        NPY_NTYPES_LEGACY, NPY_QUICKSORT
     int import_array "PyArray_ImportNumPyAPI"() except -1
     bint PyArray_Check(object)
     bint PyArray_CheckExact(object)
+    bint PyArray_ISCARRAY_RO(PyArrayObject*)
     bint PyArray_ISALIGNED(PyArrayObject*)
     bint PyArray_ISNOTSWAPPED(PyArrayObject*)
+    bint PyArray_EquivTypenums(int, int)
     int PyArray_TYPE(PyArrayObject*)
     int PyArray_NDIM(PyArrayObject*)
     npy_intp PyArray_DIM(PyArrayObject*, int axis)
@@ -38,6 +46,26 @@ cdef inline object new_array(int64_t n_rows, int64_t n_columns, int dtype, bint 
 cdef inline char* address(array) noexcept:
     """Of what is known to be an array. Valid for as long as the caller holds it."""
     return PyArray_BYTES(<PyArrayObject*>array)
+
+
+cdef inline void* packed(array, int dtype) except? NULL:
+    """The address of an array of this type in C order, or NULL for None."""
+    if array is None:
+        return NULL
+    if not (PyArray_Check(array) and PyArray_ISCARRAY_RO(<PyArrayObject*>array)
+            and PyArray_EquivTypenums(PyArray_TYPE(<PyArrayObject*>array), dtype)):
+        raise TypeError("A kernel was given an array of the wrong type or order.")
+    return address(array)
+
+
+cdef inline double* doubles(array) except? NULL:
+    return <double*>packed(array, NPY_DOUBLE)
+
+
+cdef inline int64_t length(array, int axis=0) except -1:
+    if not PyArray_Check(array) or axis >= PyArray_NDIM(<PyArrayObject*>array):
+        raise TypeError(f"A kernel needs an array of over {axis} dimensions.")
+    return PyArray_DIM(<PyArrayObject*>array, axis)
 
 
 cdef inline Strided strided(array) except *:
