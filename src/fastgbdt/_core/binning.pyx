@@ -1,20 +1,23 @@
 """Bin edges from summaries, and each value's bin."""
 
 from libc.math cimport INFINITY, nextafter
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
-from fastgbdt._core.machine cimport keep_in_register, lane_sum
+from fastgbdt._core.arrays cimport address
+from fastgbdt._core.grid cimport CELLS_PER_THRESHOLD, PADDED, Grid, fit_grid, rank_values
+from fastgbdt._core.machine cimport lane_sum, round_up
 from fastgbdt._core.pool cimport parallel_for
-from fastgbdt._core.sorting cimport key_of
-from fastgbdt._core.table cimport Column, Feature, code_t, midpoint, read_values
+from fastgbdt._core.table cimport (
+    MOST_NEIGHBOURS, Column, Feature, code_t, midpoint, read_with_neighbours,
+)
 
 import numpy as np
 
 cdef enum:
     TILE = 128
-    ROWS_A_TASK = 32 * TILE
-    COLUMNS_A_TASK = 16
-    ABREAST = 8  # searches in flight at once
+    MOST_ROWS_A_TASK = 1 << 17
+    LEAST_ROWS_A_BIN = 16  # in a task, to repay fitting its grids
+    GRID_BYTES = 1 << 21   # in a task
 
 # A row at quantile q counts 1 + PULL / (q + REACH) times, and likewise from the top, so that bins
 # narrow towards both tails: about tenfold at the last 0.1%.
@@ -145,67 +148,73 @@ def cut(summary, const double[::1] zero_counts, const double[::1] least_side,
 cdef struct BinJob:
     const Column* columns
     const Feature* features
-    const uint64_t* edges
-    int64_t n_features, n_row_runs
+    const double* edges
+    int64_t n_features, columns_a_task, rows_a_task, n_row_runs
+    char* scratch
+    int64_t scratch_size  # for one column
 
 
-cdef inline void find_bins(const double* values, int64_t n, const uint64_t* edges, int64_t n_edges,
-                           code_t* bins) noexcept nogil:
-    """Branch-free binary searches, on integer keys because they compare sooner than doubles."""
-    cdef uint64_t[TILE] keys
-    cdef int64_t[ABREAST] low
-    cdef int64_t k, span, half, higher, start = 0
-    for k in range(TILE):
-        keys[k] = key_of(values[k])
-    while start < n:
-        for k in range(ABREAST):
-            low[k] = 0
-        span = n_edges
-        while span > 1:
-            half = span >> 1
-            for k in range(ABREAST):
-                higher = low[k] + half
-                keep_in_register(higher)
-                low[k] = higher if edges[higher - 1] < keys[start + k] else low[k]
-            span -= half
-        for k in range(ABREAST):
-            keys[start + k] = low[k]
-        start += ABREAST
-    for k in range(n):
-        bins[k] = <code_t>(keys[k] if values[k] == values[k] else n_edges)
+cdef void open_grid(const BinJob* job, const Feature* feature, Grid* grid,
+                    double* edges) noexcept nogil:
+    """Its cells follow the padded edges."""
+    cdef int64_t i, n = feature.n_ordered
+    for i in range(PADDED * n):
+        edges[i] = job.edges[feature.cell_start + i] if i < n else INFINITY
+    fit_grid(grid, edges, max(n - 1, 1), <uint16_t*>(edges + PADDED * n))
+
+
+cdef inline void write_codes(const uint32_t* ranks, int64_t n, uint32_t missing,
+                             code_t* codes) noexcept nogil:
+    cdef int64_t i
+    for i in range(n):
+        codes[i] = <code_t>min(ranks[i], missing)
 
 
 cdef void bin_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef BinJob* job = <BinJob*>context
-    cdef int64_t j, n, tile, start, first = index // job.n_row_runs * COLUMNS_A_TASK
+    cdef int64_t j, n, first = index // job.n_row_runs * job.columns_a_task
+    cdef int64_t n_columns = min(job.columns_a_task, job.n_features - first)
+    cdef int64_t start = index % job.n_row_runs * job.rows_a_task, end = 0
+    cdef char* scratch = job.scratch + slot * job.columns_a_task * job.scratch_size
+    cdef const Column* columns = job.columns + first
     cdef const Feature* feature
-    cdef const uint64_t* edges
+    cdef Grid[MOST_NEIGHBOURS] grids
     cdef double[TILE] values
-    for j in range(TILE):
-        values[j] = 0
-    for tile in range(ROWS_A_TASK // TILE):
-        start = index % job.n_row_runs * ROWS_A_TASK + tile * TILE
-        for j in range(first, min(first + COLUMNS_A_TASK, job.n_features)):
-            feature, n = &job.features[j], min(<int64_t>TILE, job.columns[j].size - start)
+    cdef uint32_t[TILE] ranks
+    for j in range(n_columns):
+        if columns[j].size > start:
+            open_grid(job, &job.features[first + j], &grids[j],
+                      <double*>(scratch + j * job.scratch_size))
+            end = max(end, min(start + job.rows_a_task, columns[j].size))
+    while start < end:
+        for j in range(n_columns):
+            feature, n = &job.features[first + j], min(<int64_t>TILE, columns[j].size - start)
             if n <= 0:
                 continue
-            read_values(&job.columns[j], start, n, values)
-            edges = job.edges + feature.cell_start
+            read_with_neighbours(columns, n_columns, j, start, n, values)
+            rank_values(grids[j], <double*>(scratch + j * job.scratch_size), &values[0], n, ranks)
             if feature.code_size == 1:
-                find_bins(values, n, edges, feature.n_ordered, <uint8_t*>feature.codes + start)
+                write_codes(ranks, n, feature.n_ordered, <uint8_t*>feature.codes + start)
             else:
-                find_bins(values, n, edges, feature.n_ordered, <uint16_t*>feature.codes + start)
+                write_codes(ranks, n, feature.n_ordered, <uint16_t*>feature.codes + start)
+        start += TILE
 
 
-def assign_bins(columns, const Feature[::1] features, const double[::1] edges, int n_threads):
+def assign_bins(columns, features, const double[::1] edges, int n_threads):
     """Write the bin of each stored value to its feature's `codes`."""
-    cdef const Column[::1] view = columns
-    cdef uint64_t[::1] keys = np.empty(edges.shape[0], np.uint64)
-    cdef int64_t i
-    for i in range(edges.shape[0]):
-        keys[i] = key_of(edges[i] + 0.0)
-    cdef BinJob job = BinJob(&view[0], &features[0], &keys[0], features.shape[0],
-                             columns["size"].max() // ROWS_A_TASK + 1)
-    cdef int64_t n_tasks = ((job.n_features - 1) // COLUMNS_A_TASK + 1) * job.n_row_runs
+    cdef int64_t n_rows = columns["size"].max(), most_bins = features["n_ordered"].max()
+    cdef BinJob job
+    job.columns, job.features = <Column*>address(columns), <Feature*>address(features)
+    job.edges, job.n_features = &edges[0], len(features)
+    job.scratch_size = round_up(most_bins * (8 * PADDED + 2 * CELLS_PER_THRESHOLD) + 2, 64)
+    job.columns_a_task = min(GRID_BYTES // job.scratch_size + 1, <int64_t>MOST_NEIGHBOURS)
+    cdef int64_t n_column_runs = (job.n_features - 1) // job.columns_a_task + 1
+    job.columns_a_task = (job.n_features - 1) // n_column_runs + 1
+    job.rows_a_task = n_rows * n_column_runs // (4 * n_threads)
+    job.rows_a_task = round_up(max(min(job.rows_a_task, <int64_t>MOST_ROWS_A_TASK),
+                                   LEAST_ROWS_A_BIN * most_bins), TILE)
+    job.n_row_runs = n_rows // job.rows_a_task + 1
+    scratch = np.empty(n_threads * job.columns_a_task * job.scratch_size, np.uint8)
+    job.scratch = address(scratch)
     with nogil:
-        parallel_for(bin_task, &job, n_tasks, n_threads)
+        parallel_for(bin_task, &job, n_column_runs * job.n_row_runs, n_threads)

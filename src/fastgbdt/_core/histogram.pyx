@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from fastgbdt._core.growing cimport lanes_in
-from fastgbdt._core.machine cimport Quad, prefetch
+from fastgbdt._core.machine cimport Quad, pick, prefetch, quad_of
 from fastgbdt._core.table cimport BYTE_STRIDE, code_t
 
 cdef enum:
@@ -193,20 +193,30 @@ cdef void add_raw(const Growth* growth, int64_t start, int64_t end, int n_lanes,
             raw[i] += other[i]
 
 
+cdef inline void cumulate_quads(const Quad* raw, int64_t n, Quad* cells) noexcept nogil:
+    cdef Quad sums, before = quad_of(0)
+    cdef int64_t i
+    for i in range(n):
+        sums = raw[i] + pick(raw[i], quad_of(0), 4, 0, 6, 2)
+        sums += pick(sums, quad_of(0), 4, 5, 1, 1)
+        cells[i] = sums + before
+        before += pick(sums, sums, 3, 3, 3, 3)
+
+
 cdef inline void cumulate_lane(const Feature* feature, const int64_t* raw, int64_t width,
                                int64_t total, int64_t* cells) noexcept nogil:
     cdef const uint16_t* sources = <const uint16_t*>feature.sources
-    cdef int64_t i, j, running = 0, n = feature.n_bins
+    cdef int64_t i, start = 0, running = 0, n = feature.n_bins
     if sources:
         for i in range(feature.n_sources):
             running += raw[sources[2 * i] * width]
             cells[sources[2 * i + 1]] = running
     else:
-        for i in range(n >> 3):
-            for j in range(8):
-                running += raw[(8 * i + j) * width]
-                cells[8 * i + j] = running
-        for i in range(n & ~7, n):
+        if width == 1 and n >= 8:
+            start = n & ~3
+            cumulate_quads(<const Quad*>raw, start // 4, <Quad*>cells)
+            running = cells[start - 1]
+        for i in range(start, n):
             running += raw[i * width]
             cells[i] = running
     for i in range(feature.default_bin, n):

@@ -8,9 +8,12 @@ typedef int32_t Eight __attribute__((vector_size(32), aligned(4)));
 
 #ifdef __clang__
 #define permute(eight, order) __builtin_shufflevector(eight, order)
+#define pick(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
 #define permute(eight, order) __builtin_shuffle(eight, order)
+#define pick(a, b, ...) __builtin_shuffle(a, b, (Quad){__VA_ARGS__})
 #endif
+#define quad_of(x) ((Quad){x, x, x, x})
 /* Stops the compiler from turning a scalar into a vector lane, or a select into a branch. */
 #define keep_in_register(x) __asm__("" : "+r"(x))
 #define prefetch(address) __builtin_prefetch(address)

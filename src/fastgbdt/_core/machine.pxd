@@ -6,6 +6,8 @@ cdef extern from "machine.h" nogil:
     ctypedef double Duo  # likewise two
     ctypedef double Eight  # likewise eight int32 lanes
     Eight permute(Eight, Eight)
+    Quad pick(Quad, Quad, int, int, int, int)  # lanes 0 to 3 are the first's
+    Quad quad_of(int64_t)
     void keep_in_register(int64_t)
     void prefetch(const void*)
     void prefetch_far(const void*)

@@ -8,12 +8,12 @@ from libc.stdlib cimport labs
 from libc.string cimport memset
 
 from fastgbdt._core.arrays cimport Strided
+from fastgbdt._core.grid cimport rank_values
 from fastgbdt._core.machine cimport prefetch
 from fastgbdt._core.numbers cimport (
     FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, number_t
 )
 from fastgbdt._core.predict_data cimport Rows, cell, entry_value
-from fastgbdt._core.predict_grid cimport Grid, cell_of
 from fastgbdt._core.predict_masks cimport (
     BLOCK_ROWS, MASK_WORDS, PARTS, VECTOR_BYTES, Mask, fill, flip_row, transpose_32
 )
@@ -89,30 +89,6 @@ cdef inline void compare_cuts(Block* block, const Column* column, const real* x)
             answers[i].part[p] = above.part[p] | (~present.part[p] & missing_right)
 
 
-cdef inline void rank_values(const Column* column, const real* x, int64_t n,
-                             uint32_t* ranks) noexcept nogil:
-    """Count the thresholds below each value."""
-    cdef const real* thresholds = thresholds_for(column, x)
-    cdef Grid grid = column.grid
-    cdef uint64_t rank, step = grid.first_step
-    cdef int64_t i
-    for i in range(n):
-        ranks[i] = cell_of(&grid, <float>x[i])
-    if step == 1:
-        for i in range(n):
-            rank = grid.below[ranks[i]]
-            ranks[i] = rank + (x[i] > thresholds[rank])
-        return
-    for i in range(n):
-        rank = grid.below[ranks[i]]
-        ranks[i] = rank + step * (x[i] > thresholds[rank + step - 1])
-    while step > 1:
-        step >>= 1
-        for i in range(n):
-            rank = ranks[i]
-            ranks[i] = rank + step * (x[i] > thresholds[rank + step - 1])
-
-
 cdef inline void answer_from_bins(Block* block, const Column* column) noexcept nogil:
     """The rows above a threshold are those of all higher ranks. Leaves the bins empty."""
     cdef Mask* bins = block.bins
@@ -134,7 +110,7 @@ cdef inline void rank_cuts(Block* block, const Column* column, const real* x) no
     cdef uint32_t[BLOCK_ROWS] ranks
     cdef Mask* bins = block.bins
     cdef int64_t bit, i, n_bits = (block.n_rows + 15) >> 4
-    rank_values(column, x, 16 * n_bits, ranks)
+    rank_values(column.grid, thresholds_for(column, x), x, 16 * n_bits, ranks)
     for bit in range(n_bits):
         for i in range(MASK_WORDS):
             bins[ranks[16 * bit + i]].word[i] |= 1U << bit
@@ -272,7 +248,7 @@ cdef inline void rank_entries(Block* block, const Column* column, const double* 
     cdef uint32_t[BLOCK_ROWS] ranks
     cdef Mask* zeros = block.bins + column.rank_of_zero
     cdef int64_t i
-    rank_values(column, x, n, ranks)
+    rank_values(column.grid, thresholds_for(column, x), x, n, ranks)
     fill(zeros, 0xFFFFFFFFU)
     for i in range(n):
         flip_row(zeros, rows[i])

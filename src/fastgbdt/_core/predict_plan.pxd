@@ -5,8 +5,8 @@
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
+from fastgbdt._core.grid cimport Grid
 from fastgbdt._core.predict_data cimport Trees
-from fastgbdt._core.predict_grid cimport Grid
 
 cdef enum:
     MAX_QUESTIONS = 65_000  # in a plan: their numbers fit 16 bits, and their answers 4 MB

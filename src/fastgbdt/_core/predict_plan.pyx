@@ -6,9 +6,9 @@ from libc.math cimport INFINITY, nextafterf
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
+from fastgbdt._core.grid cimport CELLS_PER_THRESHOLD, PADDED, fit_grid
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.machine cimport trailing_zeros
-from fastgbdt._core.predict_grid cimport CELLS_PER_THRESHOLD, fit_grid
 from fastgbdt._core.predict_masks cimport DOUBLES
 from fastgbdt._core.tree cimport LEAF, Node
 
@@ -252,8 +252,8 @@ cdef class Planner:
         cdef int64_t end, first = 0, n = layout.n_questions
         cdef Column* column = NULL
         cdef Cut* cuts = <Cut*>self.take(n, sizeof(Cut))
-        cdef double* thresholds = <double*>self.take(4 * n, sizeof(double))
-        cdef float* float_thresholds = <float*>self.take(4 * n, sizeof(float))
+        cdef double* thresholds = <double*>self.take(PADDED * n, sizeof(double))
+        cdef float* float_thresholds = <float*>self.take(PADDED * n, sizeof(float))
         cdef uint16_t* cells = <uint16_t*>self.take((CELLS_PER_THRESHOLD + 1) * n, sizeof(uint16_t))
         cdef int64_t n_used = 0
         layout.columns = <Column*>self.take(min(n, self.trees.n_features), sizeof(Column))
@@ -293,7 +293,7 @@ cdef class Planner:
 
 
 cdef int64_t fill_cuts(Column* column, const Question* questions, uint16_t* cells) noexcept:
-    """Returns the number of thresholds written, padding included: at most four for each cut."""
+    """Returns the number of thresholds written, padding included: at most PADDED for each cut."""
     cdef int64_t i, n = 0
     cdef double threshold
     cdef float rounded

@@ -3,19 +3,21 @@
 A summary is the same however the rows are divided among threads or machines.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from fastgbdt._core.machine cimport bit_length
+from fastgbdt._core.machine cimport bit_length, prefetch
+from fastgbdt._core.masks cimport TILE_WORDS, find_byte, list_tile
+from fastgbdt._core.numbers cimport Kind, number_at
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.sorting cimport Item, key_of, sort_items, value_of
-from fastgbdt._core.table cimport Column, read_values
+from fastgbdt._core.table cimport MOST_NEIGHBOURS, Column, read_with_neighbours
 
 import numpy as np
 
 cdef enum:
     TILE = 128
-    MOST_COLUMNS_A_TASK = 16  # read together, since a row-major table has them in one cache line
 
 cdef struct Job:
     const Column* columns
@@ -50,19 +52,31 @@ cdef inline int table_bits(int64_t room) noexcept nogil:
     return bit_length(room + 2) + 1
 
 
+cdef inline int64_t list_flags(uint8_t* flags, int64_t n, int32_t* places) noexcept nogil:
+    """Where the first n are 1. `flags` has room for whole words of them."""
+    cdef uint64_t[TILE_WORDS] bits
+    memset(flags + n, 0, -n & 63)
+    find_byte(flags, (n + 63) // 64, 1, bits)
+    return list_tile(bits, 0, (n + 63) // 64, places)
+
+
 cdef int64_t count_values(const double* values, int64_t n, Item* table, int64_t room,
                           int64_t n_distinct) noexcept nogil:
-    """Add values to a hash table. Returns how many it holds, or -1 past `room`."""
+    """Add the non-zero numbers to a hash table. Returns how many it holds, or -1 past `room`."""
     cdef int bits = table_bits(room)
     cdef uint64_t key, place, mask = (1ULL << bits) - 1
+    cdef uint8_t[TILE] counts
+    cdef int32_t[TILE] places
     cdef int64_t i
     for i in range(n):
-        key = key_of(values[i] if values[i] == values[i] else 0)
+        counts[i] = fabs(values[i]) > 0
+    for i in range(list_flags(counts, n, places)):
+        key = key_of(values[places[i]])
         place = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15ULL) >> (64 - bits)
         while table[place].key != key:
             if table[place].payload == 0:
                 table[place].key = key
-                n_distinct += key != key_of(0)
+                n_distinct += 1
                 if n_distinct > room:
                     return -1
             else:
@@ -79,8 +93,10 @@ cdef void tally_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef Item* tables = job.scratch + slot * job.columns_a_task * job.scratch_size
     cdef Item* table
     cdef double[TILE] values
+    cdef int64_t[MOST_NEIGHBOURS] sizes, nonzero, missing  # other threads write beside the job's
     for j in range(first, end):
         room = job.start[j + 1] - job.start[j]
+        sizes[j - first] = nonzero[j - first] = missing[j - first] = 0
         memset(tables + (j - first) * job.scratch_size, 0, sizeof(Item) << table_bits(room))
         longest = max(longest, job.columns[j].size)
     while start < longest:
@@ -88,23 +104,25 @@ cdef void tally_task(void* context, int64_t index, int slot) noexcept nogil:
             n = min(<int64_t>TILE, job.columns[j].size - start)
             if n <= 0:
                 continue
-            read_values(&job.columns[j], start, n, values)
+            read_with_neighbours(job.columns + first, end - first, j - first, start, n, values)
             n_zero = n_missing = 0
             for i in range(n):
                 n_zero += values[i] == 0
                 n_missing += values[i] != values[i]
-            job.n_nonzero[j] += n - n_zero - n_missing
-            job.n_missing[j] += n_missing
-            if job.sizes[j] >= 0:
-                job.sizes[j] = count_values(values, n, tables + (j - first) * job.scratch_size,
-                                            job.start[j + 1] - job.start[j], job.sizes[j])
+            nonzero[j - first] += n - n_zero - n_missing
+            missing[j - first] += n_missing
+            if sizes[j - first] >= 0 and n_zero + n_missing < n:
+                sizes[j - first] = count_values(values, n, tables + (j - first) * job.scratch_size,
+                                                job.start[j + 1] - job.start[j], sizes[j - first])
         start += TILE
     for j in range(first, end):
+        job.sizes[j], job.n_nonzero[j] = sizes[j - first], nonzero[j - first]
+        job.n_missing[j] = missing[j - first]
         if job.sizes[j] > 0:
             table, n = tables + (j - first) * job.scratch_size, 0
             for i in range(1LL << table_bits(job.start[j + 1] - job.start[j])):
                 table[n] = table[i]
-                n += (table[i].payload != 0) & (table[i].key != key_of(0))
+                n += table[i].payload != 0
             write_sorted(job, j, table, table + n, n)
 
 
@@ -113,24 +131,25 @@ cdef void sample_task(void* context, int64_t j, int slot) noexcept nogil:
     cdef const Column* column = &job.columns[j]
     cdef const int32_t* rows = <const int32_t*>column.rows
     cdef Item* items = job.scratch + slot * job.scratch_size
-    cdef int64_t i, n_chosen, start = 0, n = 0, room = job.start[j + 1] - job.start[j]
+    cdef int64_t i, n_seen, n_chosen, start = 0, n = 0, room = job.start[j + 1] - job.start[j]
+    cdef const uint32_t* priority = job.priority
     cdef uint64_t limit = <uint64_t>(job.rates[j] * 4294967296.0)
-    cdef int64_t[TILE] chosen
-    cdef double[TILE] values
+    cdef const char* first
+    cdef uint8_t[64 * TILE_WORDS] is_chosen
+    cdef int32_t[64 * TILE_WORDS] chosen
+    cdef double value
     while start < column.size:
-        n_chosen = 0
-        for i in range(start, min(start + TILE, column.size)):
-            chosen[n_chosen] = i
-            n_chosen += job.priority[rows[i] if rows else i] < limit
-        if n_chosen == TILE:
-            read_values(column, start, TILE, values)
-        else:
-            for i in range(n_chosen):
-                read_values(column, chosen[i], 1, &values[i])
+        n_seen = min(column.size - start, 64 * TILE_WORDS)
+        first = <const char*>column.data + start * column.stride
+        for i in range(n_seen):
+            is_chosen[i] = priority[rows[start + i] if rows else start + i] < limit
+        n_chosen = list_flags(is_chosen, n_seen, chosen)
         for i in range(n_chosen):
-            items[n] = Item(key_of(values[i]), 1)
-            n += (values[i] != 0) & (values[i] == values[i]) & (n < room)
-        start += TILE
+            prefetch(first + chosen[min(i + 32, n_chosen - 1)] * column.stride)
+            value = number_at(first + chosen[i] * column.stride, <Kind>column.kind)
+            items[n] = Item(key_of(value), 1)
+            n += (fabs(value) > 0) & (n < room)
+        start += n_seen
     write_sorted(job, j, items, items + n, n)
 
 
@@ -154,7 +173,7 @@ def tally(columns, int64_t limit, int n_threads):
     summary = prepare(&job, columns, np.minimum(columns["size"], limit))
     cdef int64_t[:, ::1] totals = np.zeros((2, job.n_columns), np.int64)
     job.n_nonzero, job.n_missing = &totals[0, 0], &totals[1, 0]
-    job.columns_a_task = min(max(job.n_columns // (2 * n_threads), 1), <int>MOST_COLUMNS_A_TASK)
+    job.columns_a_task = min(max(job.n_columns // (2 * n_threads), 1), <int>MOST_NEIGHBOURS)
     job.scratch_size = 1LL << table_bits(min(columns["size"].max(), limit))
     cdef int64_t[::1] scratch = np.empty(2 * n_threads * job.columns_a_task * job.scratch_size,
                                          np.int64)

@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 cdef enum:
     BYTE_STRIDE = 264  # raw cells per one-byte column; not 256, or columns share cache sets
+    MOST_NEIGHBOURS = 16  # columns read together, as a row-major table has them in one cache line
 
 ctypedef fused code_t:
     uint8_t
@@ -68,6 +69,9 @@ cdef struct Table:
     const double* edges   # each bin's upper end
     const Slice* slices   # NULL unless the search is exact
 cdef void read_values(const Column* column, int64_t start, int64_t n, double* out) noexcept nogil
+# The same for column j of some that take turns, each a tile of rows at a time.
+cdef void read_with_neighbours(const Column* columns, int64_t n_columns, int64_t j, int64_t start,
+                               int64_t n, double* out) noexcept nogil
 cdef double value_in_row(const Column* column, int32_t row) noexcept nogil
 
 

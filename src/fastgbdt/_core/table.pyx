@@ -29,9 +29,12 @@ GROUP = np.asarray(<Group[:1]>&a_group).dtype
 cdef inline void convert(const number_t* first, int64_t stride, int64_t n,
                          double* out) noexcept nogil:
     cdef int64_t i
+    if stride == sizeof(number_t):
+        for i in range(n):
+            out[i] = <double>first[i] + 0.0  # no -0.0
+        return
     for i in range(n):
-        prefetch_far(<const char*>first + (i + n) * stride)  # the next tile
-        out[i] = <double>(<const number_t*>(<const char*>first + i * stride))[0] + 0.0  # no -0.0
+        out[i] = <double>(<const number_t*>(<const char*>first + i * stride))[0] + 0.0
 
 
 cdef void read_values(const Column* column, int64_t start, int64_t n, double* out) noexcept nogil:
@@ -57,6 +60,18 @@ cdef void read_values(const Column* column, int64_t start, int64_t n, double* ou
         convert(<const uint32_t*>first, stride, n, out)
     else:
         convert(<const uint64_t*>first, stride, n, out)
+
+
+cdef void read_with_neighbours(const Column* columns, int64_t n_columns, int64_t j, int64_t start,
+                               int64_t n, double* out) noexcept nogil:
+    """Each turn fetches its share of the next tile's rows, for all of the columns."""
+    cdef int64_t row, k
+    cdef const Column* column
+    for k in range((n_columns + 14) // 8 if columns[j].stride > 32 else 0):
+        column = &columns[min(8 * k, n_columns - 1)]
+        for row in range(start + n + n * j // n_columns, start + n + n * (j + 1) // n_columns):
+            prefetch_far(<const char*>column.data + row * column.stride)
+    read_values(&columns[j], start, n, out)
 
 
 cdef double value_in_row(const Column* column, int32_t row) noexcept nogil:

@@ -4,14 +4,16 @@
 # in higher cells are not, and only those in its own cell are left to search. The scale is linear
 # near a centre and logarithmic far from it, which spreads out heavy tails.
 
+from cython cimport floating
 from libc.math cimport fabsf, isfinite
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastgbdt._core.machine cimport float_bits
 
 cdef enum:
     CELLS_PER_THRESHOLD = 16  # at most
+    PADDED = 4
 
 cdef struct Grid:
     float centre
@@ -79,3 +81,25 @@ cdef inline void fit_grid(Grid* grid, const double* thresholds, int64_t n,
         total += below[i]
         below[i] = total
     below[grid.n_cells] = n + 1
+
+
+cdef inline void rank_values(Grid grid, const floating* thresholds, const floating* x, int64_t n,
+                             uint32_t* ranks) noexcept nogil:
+    """Count the thresholds below each value. They are padded with infinity to PADDED times."""
+    cdef uint64_t rank, step = grid.first_step
+    cdef int64_t i
+    for i in range(n):
+        ranks[i] = cell_of(&grid, <float>x[i])
+    if step == 1:
+        for i in range(n):
+            rank = grid.below[ranks[i]]
+            ranks[i] = rank + (x[i] > thresholds[rank])
+        return
+    for i in range(n):
+        rank = grid.below[ranks[i]]
+        ranks[i] = rank + step * (x[i] > thresholds[rank + step - 1])
+    while step > 1:
+        step >>= 1
+        for i in range(n):
+            rank = ranks[i]
+            ranks[i] = rank + step * (x[i] > thresholds[rank + step - 1])
