@@ -199,7 +199,7 @@ def dask_fit(job: Job, path: Path, give_up: GiveUp) -> Result:
         wait([X, y])
         # A toy fit first, as in one process: each library imports more on the workers as it starts.
         library.fit_dask(client, X[::1000], y[::1000])
-        seconds = best_time(partial(library.fit_dask, client, X, y), 4 * job.patience)
+        seconds = best_time(partial(library.fit_dask, client, X, y), job.patience)
         result = {"fit": seconds, "client_memory": peak_memory()}
         return result | score(job, split.test, library.predict(np.array(split.test.X)))
 

@@ -175,7 +175,9 @@ def tools(tables: list[Table], shapes: list[Shape]) -> Iterator[Job]:
 def dask(tables: list[Table], shapes: list[Shape]) -> Iterator[Job]:
     for shape in shapes or [Shape(2_000_000, 30)]:
         settings = matched(shape, depth=6, work=4 * WORK)
-        jobs = list(against(shape.name, shape, settings, "lightgbm", "xgboost", probe="dask_fit"))
+        # Long enough for a second fit: the first also pays for the workers' first use of memory.
+        more: dict[str, Any] = {"probe": "dask_fit", "patience": 15.0}
+        jobs = list(against(shape.name, shape, settings, "lightgbm", "xgboost", **more))
         yield from jobs
         yield replace(jobs[0], label="one process", probe="fit")
         yield replace(jobs[0], label="a tenth", source=replace(shape, rows=shape.rows // 10))

@@ -1,10 +1,10 @@
 """One step of growth: histograms and split search for a batch of nodes, spread over threads."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastgbdt._core.growing cimport (
-    Cut, Scratch, count_in_bin, lanes_in, spent_features, threads_for,
+    Cut, Scratch, count_in_bin, counts_apart, lanes_in, spent_features, threads_for,
 )
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.histogram cimport accumulate, add_raw, cumulate, subtract, sum_own_rows
@@ -17,6 +17,7 @@ from fastgbdt._core.table cimport Feature, Group
 
 cdef enum:
     LEAST_PIECE_ROWS = 2048  # fewer do not repay adding up the pieces
+    LEAST_STRIPE_CELLS = 1024
     PIECES_A_SHARE = 12  # at most, in one thread's share of a step
 
 cdef struct Piece:  # a part of one pair's rows, summed on its own for one group
@@ -26,9 +27,10 @@ cdef struct Step:
     Growth* growth
     const Pair* pairs
     int n_pairs
+    int n_stripes          # of a group's features, searched apart
     int n_runs             # of features, which exact search refines apart
     bint builds, searches
-    Cut* cuts              # (groups or runs, pairs, 2)
+    Cut* cuts              # (stripes of groups or runs, pairs, 2)
     Cut* best              # (pairs, 2)
     int32_t* first_piece   # (groups, pairs), and the end
     Piece* pieces
@@ -114,15 +116,17 @@ cdef inline bint is_spent(const Growth* growth, const Bud* bud,
     )
 
 
-cdef inline bint decides_alone(const Growth* growth) noexcept nogil:
+cdef inline bint decides_alone(const Step* step) noexcept nogil:
     """Whether one task sees all of a bud's candidates, and so can settle its split."""
-    return growth.table.n_groups == 1 and not growth.table.slices
+    return step.growth.table.n_groups * step.n_stripes == 1 and not step.growth.table.slices
 
 
-cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
+cdef void group_task(void* context, int64_t task, int slot) noexcept nogil:
     """Each feature is summed, subtracted and searched in turn, while its cells are in cache."""
     cdef Step* step = <Step*>context
     cdef const Growth* growth = step.growth
+    cdef int64_t stripe = task // step.n_pairs % step.n_stripes
+    cdef int64_t index = task // (step.n_pairs * step.n_stripes) * step.n_pairs + task % step.n_pairs
     cdef const Group* group = &growth.table.groups[index // step.n_pairs]
     cdef const Pair* pair = &step.pairs[index % step.n_pairs]
     cdef Scratch* scratch = &growth.scratch[slot]
@@ -134,7 +138,8 @@ cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
     for side in range(2):
         buds[side] = searched(step, 2 * (index % step.n_pairs) + side) if step.searches else NULL
         cuts[side] = step.best[2 * (index % step.n_pairs) + side]
-    for i in range(group.n_features):
+    for i in range(group.n_features * stripe // step.n_stripes,
+                   group.n_features * (stripe + 1) // step.n_stripes):
         j = (<const int32_t*>group.features)[i]
         feature = &growth.table.features[j]
         if pair.derived and spent_features(growth, pair.derived)[j]:
@@ -151,8 +156,8 @@ cdef void group_task(void* context, int64_t index, int slot) noexcept nogil:
             else:
                 search_feature(growth, buds[side], j, False, &cuts[side], scratch)
     for side in range(2):
-        step.cuts[2 * index + side] = cuts[side]
-        if buds[side] and decides_alone(growth):
+        step.cuts[2 * task + side] = cuts[side]
+        if buds[side] and decides_alone(step):
             settle_split(growth, buds[side], cuts[side], scratch)
 
 
@@ -229,17 +234,39 @@ cdef void order_pieces(Step* step, int64_t n_pieces) noexcept nogil:
         step.order[place] = i
 
 
+cdef int count_stripes(const Step* step, int64_t n_sums, int n_threads) noexcept nogil:
+    """Once all sums are made in pieces, threads can share the features of each."""
+    cdef int64_t i
+    for i in range(n_sums):
+        if step.first_piece[i] == step.first_piece[i + 1]:
+            return 1
+    return max(min(n_threads, step.growth.table.n_cells // LEAST_STRIPE_CELLS) // n_sums, 1)
+
+
+cdef int64_t* copy_message(const Step* step, int64_t* message, bint outward) noexcept nogil:
+    """Returns its end. Counts apart from packed sums go two to a word, as neither can carry."""
+    cdef const Growth* growth = step.growth
+    cdef int64_t i, j, n_whole, n_counts
+    cdef int64_t* cells
+    cdef uint32_t n_rows = growth.table.n_rows  # a spent feature's cells may hold anything
+    for i in range(step.n_pairs):
+        cells, n_whole = step.pairs[i].built.histogram, lanes_for(growth, &step.pairs[i])
+        n_counts = counts_apart(growth, n_whole) * growth.lane_stride
+        n_whole = n_whole * growth.lane_stride - n_counts
+        memcpy(message if outward else cells, cells if outward else message, 8 * n_whole)
+        cells, message = cells + n_whole, message + n_whole
+        for j in range(n_counts):
+            if outward:
+                (<uint32_t*>message)[j] = min(<uint32_t>cells[j], n_rows)
+            else:
+                cells[j] = (<uint32_t*>message)[j]
+        message += n_counts // 2
+    return message
+
+
 cdef int sum_over_machines(Step* step, int64_t* message) except -1 nogil:
-    cdef int64_t i, size, total = 0
-    for i in range(step.n_pairs):
-        size = lanes_for(step.growth, &step.pairs[i]) * step.growth.lane_stride
-        memcpy(message + total, step.pairs[i].built.histogram, 8 * size)
-        total += size
-    sum_integers(step.growth.peers, message, total)
-    for i in range(step.n_pairs):
-        size = lanes_for(step.growth, &step.pairs[i]) * step.growth.lane_stride
-        memcpy(step.pairs[i].built.histogram, message, 8 * size)
-        message += size
+    sum_integers(step.growth.peers, message, copy_message(step, message, True) - message)
+    copy_message(step, message, False)
     return 0
 
 
@@ -253,10 +280,11 @@ cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory
     cdef int64_t* message
     step.growth, step.pairs, step.n_pairs = growth, pairs, n_pairs
     step.n_runs = min(n_features, max(growth.table.n_groups, 8 * growth.n_threads // n_pairs))
+    cdef int64_t most_tasks = max(n_tasks, growth.n_threads, n_pairs * step.n_runs)
     step.raw_size = round_up(growth.raw_cells * (growth.layout.row_width + 1), 8)
     for _ in range(2):  # first to measure, then to place
         used = 0
-        step.cuts = <Cut*>carve(base, &used, 2 * (n_tasks + n_pairs * step.n_runs) * sizeof(Cut))
+        step.cuts = <Cut*>carve(base, &used, 2 * most_tasks * sizeof(Cut))
         step.best = <Cut*>carve(base, &used, 2 * n_pairs * sizeof(Cut))
         step.first_piece = <int32_t*>carve(base, &used, 4 * (n_tasks + 1))
         step.pieces = <Piece*>carve(base, &used, most_pieces * sizeof(Piece))
@@ -303,14 +331,16 @@ cdef int run_step(Step* step, int64_t* message) except -1 nogil:
     if growth.sums_own_rows:
         parallel_for(own_sums_task, step, step.n_pairs, n_threads)
     step.builds, step.searches = True, growth.peers == NULL
+    step.n_stripes = count_stripes(step, n_tasks, n_threads)
+    n_tasks *= step.n_stripes
     parallel_for(group_task, step, n_tasks, n_threads)
     if growth.peers:
         sum_over_machines(step, message)
         step.builds, step.searches = False, True
         parallel_for(group_task, step, n_tasks, n_threads)
-    if decides_alone(growth):
+    if decides_alone(step):
         return 0
-    keep_best(step, growth.table.n_groups)
+    keep_best(step, growth.table.n_groups * step.n_stripes)
     if growth.table.slices:  # the best cut between bins, of any feature, rules out most bins
         parallel_for(refine_task, step, 2 * step.n_pairs * step.n_runs, n_threads)
         keep_best(step, step.n_runs)

@@ -33,6 +33,7 @@ cdef struct Rules:
     int n_interaction_words
     bint monotone
     double threshold_noise
+    bint weighs_chance  # whether anything reads `Scale.dispersion`
 
 cdef struct Layout:
     bint wide
@@ -177,6 +178,11 @@ cdef inline bint has_count_lane(const Layout* layout, const Bud* bud) noexcept n
 
 cdef inline int lanes_in(const Layout* layout, const Bud* bud) noexcept nogil:
     return layout.n_lanes - (not has_count_lane(layout, bud))
+
+
+cdef inline bint counts_apart(const Growth* growth, int n_lanes) noexcept nogil:
+    """Whether counts have cells of their own, having outgrown the packed lanes."""
+    return not growth.layout.wide and n_lanes == growth.layout.n_lanes
 
 
 cdef inline int64_t count_of(const Layout* layout, const Bud* bud, const int64_t* cell,

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
-from fastgbdt._core.growing cimport lanes_in
+from fastgbdt._core.growing cimport counts_apart, lanes_in
 from fastgbdt._core.machine cimport Quad, pick, prefetch, quad_of
 from fastgbdt._core.table cimport BYTE_STRIDE, code_t
 
@@ -122,11 +122,6 @@ cdef void add_any_rows(const Growth* growth, const Group* group, const int32_t* 
         add_rows(<Quad*>raw, 3, False, group, &rows)
     else:
         add_rows(<Quad*>raw, width // 4, False, group, &rows)
-
-
-cdef inline bint counts_apart(const Growth* growth, int n_lanes) noexcept nogil:
-    """Whether counts are kept after the raw cells, having outgrown the packed lanes."""
-    return not growth.layout.wide and n_lanes == growth.layout.n_lanes
 
 
 cdef void catch_up_counts(const Growth* growth, const Group* group, int64_t* raw) noexcept nogil:

@@ -47,19 +47,28 @@ cdef void mass_task(void* context, int64_t chunk, int slot) noexcept nogil:
                               n, 0)
 
 
-cdef inline double round_rows(const Layout* layout, bint wide, int64_t width, const Scale* scale,
-                              const double* g, const double* h, const uint8_t* in_sample,
-                              int64_t n, int64_t* out, Tally* tally) noexcept nogil:
-    """Write one output's lanes for a tile of rows. Returns the sum of the squares of g."""
+cdef inline double sum_of_squares(const double* g, double scale, int64_t n) noexcept nogil:
+    """Scaled first, so that none overflows."""
+    cdef double[TILE] scaled
+    cdef int64_t i
+    for i in range(n):
+        scaled[i] = g[i] * scale
+    return lane_sum(scaled, n, 2)
+
+
+cdef inline void round_rows(const Layout* layout, bint wide, int64_t width, const Scale* scale,
+                            const double* g, const double* h, const uint8_t* in_sample,
+                            int64_t n, int64_t* out, Tally* tally) noexcept nogil:
+    """Write one output's lanes for a tile of rows."""
     cdef int64_t i, g_units, h_units, keep
     cdef int64_t g_sum = 0, h_sum = 0, abs_sum = 0, count = 0, n_blurred = 0
     cdef int64_t one = layout.h_shift > 0  # otherwise H is itself the count
     cdef int64_t g_shift = 32 + layout.g_shift, h_shift = layout.h_shift
-    cdef double size, weight, g_scale = scale.g, h_scale = scale.h
-    cdef double[TILE] scaled
+    cdef double scaled, size, weight, g_scale = scale.g, h_scale = scale.h
     for i in range(n):
-        scaled[i], weight, keep = g[i] * g_scale, h[i] * h_scale, -<int64_t>in_sample[i]
-        g_units, h_units, size = to_integer(scaled[i]), to_integer(weight), fabs(scaled[i])
+        scaled, weight = g[i] * g_scale, h[i] * h_scale
+        keep = -<int64_t>in_sample[i] if in_sample else -1
+        g_units, h_units, size = to_integer(scaled), to_integer(weight), fabs(scaled)
         if wide:
             out[i * width], out[i * width + 1] = g_units, h_units
             out[i * width + 2] = max(g_units, -g_units)
@@ -75,7 +84,6 @@ cdef inline double round_rows(const Layout* layout, bint wide, int64_t width, co
         count -= keep
     tally[0] = Tally(tally.g + g_sum, tally.h + h_sum, tally.abs_g + abs_sum, tally.count + count,
                      tally.n_blurred + n_blurred)
-    return lane_sum(scaled, n, 2)
 
 
 cdef void round_task(void* context, int64_t chunk, int slot) noexcept nogil:
@@ -88,6 +96,8 @@ cdef void round_task(void* context, int64_t chunk, int slot) noexcept nogil:
     cdef const double* h = ONES
     cdef const uint8_t* in_sample = EVERY_ROW
     cdef int64_t* out
+    cdef const Scale* scale
+    cdef Tally* tally
     while start < end:
         n, out = min(<int64_t>TILE, end - start), growth.gradients + start * width
         if growth.inputs.in_sample:
@@ -97,15 +107,17 @@ cdef void round_task(void* context, int64_t chunk, int slot) noexcept nogil:
             g = growth.inputs.residual + k * growth.table.n_rows + start
             if growth.inputs.split_hessian:
                 h = growth.inputs.split_hessian + k * growth.inputs.split_stride + start
+            scale, tally = &growth.scales[k], &job.tallies[at]
             if layout.wide:
-                job.squares[at] += round_rows(layout, True, width, &growth.scales[k], g, h,
-                                              in_sample, n, out + 3 * k, &job.tallies[at])
-            elif width == 1:
-                job.squares[at] += round_rows(layout, False, 1, &growth.scales[k], g, h,
-                                              in_sample, n, out, &job.tallies[at])
+                round_rows(layout, True, width, scale, g, h, in_sample, n, out + 3 * k, tally)
+            elif width > 1:
+                round_rows(layout, False, width, scale, g, h, in_sample, n, out + k, tally)
+            elif growth.inputs.in_sample:
+                round_rows(layout, False, 1, scale, g, h, in_sample, n, out, tally)
             else:
-                job.squares[at] += round_rows(layout, False, width, &growth.scales[k], g, h,
-                                              in_sample, n, out + k, &job.tallies[at])
+                round_rows(layout, False, 1, scale, g, h, NULL, n, out, tally)
+            if growth.rules.weighs_chance:
+                job.squares[at] += sum_of_squares(g, scale.g, n)
         if layout.wide:
             for i in range(n):
                 out[i * width + layout.n_lanes - 1] = 1
@@ -174,7 +186,7 @@ cdef int round_all(Job* job, int64_t n_chunks, int n_threads) except -1 nogil:
     cdef int64_t chunk, i, n = growth.layout.n_outputs, n_integers = n * sizeof(Tally) // 8
     cdef int64_t* integers = <int64_t*>job.tallies
     memset(job.tallies, 0, (n_chunks + 1) * n * sizeof(Tally))
-    memset(job.squares, 0, n_chunks * n * sizeof(double))
+    memset(job.squares, 0, (n_chunks + 1) * n * sizeof(double))
     parallel_for(round_task, job, n_chunks, n_threads)
     for chunk in range(n_chunks):
         for i in range(n_integers):
@@ -229,6 +241,7 @@ cdef int quantize(Growth* growth, Buffer* memory, Buffer* partials,
         if not round_all(&job, n_chunks, n_threads):
             break
         wide = True
-    add_chunks(growth, job.squares, n_chunks, n, job.squares + n_chunks * n)
+    if growth.rules.weighs_chance:
+        add_chunks(growth, job.squares, n_chunks, n, job.squares + n_chunks * n)
     write_root(growth, tallies + n_chunks * n, job.squares + n_chunks * n, root_sums)
     return 0

@@ -48,8 +48,9 @@ class Training:
             return False
 
         shows_pilots = self.params.verbose and not member.peers.rank
+        callbacks, watchers = ([report], []) if self.waits_for_client else ([], [report])
         try:
-            fit.complete([report], started, member.tell if shows_pilots else None)
+            fit.complete(callbacks, started, member.tell if shows_pilots else None, watchers)
         finally:
             member.result = fit.result()
 

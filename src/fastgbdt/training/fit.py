@@ -54,7 +54,11 @@ class Fit:
         self._constant: NDArray[np.float64] | None = None  # of all rows, held-out ones included
 
     def complete(
-        self, callbacks: Sequence[Callback], started: float, watch: PilotWatcher | None = None
+        self,
+        callbacks: Sequence[Callback],
+        started: float,
+        watch: PilotWatcher | None = None,
+        watchers: Sequence[Callback] = (),
     ) -> None:
         """`started` is the `time.monotonic` from which max_time counts."""
         params, problem = self._params, self._problem
@@ -80,10 +84,10 @@ class Fit:
                 chosen = defaults.choose(planned, self._problem, self._loss, self._rounds_done)
             if progress:
                 progress.total = None if is_open and not refits else chosen.n_estimators
-                callbacks.append(progress.show_round)
+                watchers = [*watchers, progress.show_round]
             self._run = Run(problem, chosen, thread_count(params.n_jobs), self._previous)
             self._pilots = []
-            self._run.complete(callbacks)
+            self._run.complete(callbacks, watchers)
 
     def _plan(self, problem: Problem, refits: bool, watch: PilotWatcher | None) -> Params:
         """Race a pilot for each kind of tree, and return the parameters of the last run."""

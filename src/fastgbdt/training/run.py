@@ -79,13 +79,16 @@ class Run:
         scoring = validation.name if validation else "loss"
         return Round(self.n_rounds, self._booster.train_loss, score, scoring)
 
-    def complete(self, callbacks: Sequence[Callback] = ()) -> None:
+    def complete(self, callbacks: Sequence[Callback], watchers: Sequence[Callback]) -> None:
+        """Watchers cannot stop it, so the machines need not confer about them."""
         chosen: Any = self.chosen
         patience = (chosen.early_stopping and chosen.n_iter_no_change) or math.inf
         for number in range(self.n_rounds + 1, chosen.n_estimators + 1):
             if self.finished or number - self._last_progress > patience:
                 break
             latest = self.step()
+            for watcher in watchers:
+                watcher(latest)
             # All are called, and all machines stop together.
             if callbacks and self._peers.sum(sum(bool(callback(latest)) for callback in callbacks)):
                 return
