@@ -26,6 +26,8 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 # No contraction into FMA, so that every instruction set rounds alike.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"]
 FLAGS += ["-fno-strict-aliasing", "-fno-wrapv", "-Wno-psabi", "-Wno-unused-function", "-pthread"]
+# A hot loop inlined into a large caller runs out of registers.
+FLAGS += ["-fno-inline-functions-called-once"]
 # Kernels index raw pointers, which Cython's own bounds checks cannot see.
 SANITIZE = ["-fsanitize=address", "-O1", "-g1"] if CHECKED else []
 DIRECTIVES = {

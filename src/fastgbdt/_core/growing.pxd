@@ -16,7 +16,7 @@ from fastgbdt._core.machine cimport round_up, to_double
 from fastgbdt._core.table cimport Table
 
 cdef enum:
-    PADDING = 64       # loops may read this far past the end of rows and of histogram lanes
+    PADDING = 64       # loops may read this far past the end of histogram lanes
     LINE_ROWS = 512    # in a cache line of a mask
     MOST_LEVEL_BINS = 256
     LEAST_PARALLEL_WORK = 20_000  # in cells; less is over before a helper has joined

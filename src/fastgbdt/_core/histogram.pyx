@@ -9,10 +9,12 @@ from fastgbdt._core.table cimport BYTE_STRIDE, code_t
 
 cdef enum:
     AHEAD = 24  # rows between a prefetch and its use
-    FAR_AHEAD = 64  # when rows are so short that they pass quickly
+    FAR_AHEAD = 64  # when rows pass quickly, or come from main memory
+    CACHED_CELLS = 8_000_000
 
 cdef struct Rows:
     const int32_t* listed
+    const int32_t* later  # the rows to prefetch
     int64_t n
     const int64_t* gradients
 
@@ -43,17 +45,17 @@ cdef inline void add_dense(lane_t* raw, int64_t stride, int64_t width, const cod
     """For `8 * n_eights + n_more` columns. Runs of constant length unroll."""
     cdef const lane_t* gradients = <const lane_t*>rows.gradients
     cdef const int32_t* listed = rows.listed
-    cdef int64_t i, _, ahead, n_columns = 8 * n_eights + n_more
+    cdef const int32_t* later = rows.later
+    cdef int64_t i, _, n = rows.n, n_columns = 8 * n_eights + n_more
     cdef const code_t* codes
     cdef const lane_t* row
     cdef lane_t* cells
     cdef lane_t first
-    for i in range(rows.n):
-        ahead = listed[i + (AHEAD if n_eights > 1 else FAR_AHEAD)]
-        prefetch(block + ahead * n_columns)
-        prefetch(gradients + ahead * width)
+    for i in range(n):
+        prefetch(block + later[i] * n_columns)
+        prefetch(gradients + later[i] * width)
         if n_eights:
-            prefetch(block + ahead * n_columns + n_columns - 1)
+            prefetch(block + later[i] * n_columns + n_columns - 1)
         codes, row, cells = block + listed[i] * n_columns, gradients + listed[i] * width, raw
         first = row[0]
         for _ in range(n_eights):
@@ -92,7 +94,7 @@ cdef inline void add_rows(lane_t* raw, int64_t width, bint unrolls, const Group*
     cdef int64_t i, row, n_eights = group.n_columns >> 3, n_more = group.n_columns & 7
     if start:
         for i in range(rows.n):
-            prefetch(start + rows.listed[i + AHEAD])
+            prefetch(start + rows.later[i])
             row = rows.listed[i]
             add_to_cells(raw, 0, width, cells + start[row], start[row + 1] - start[row],
                          gradients[row * width], gradients + row * width)
@@ -108,9 +110,25 @@ cdef inline void add_rows(lane_t* raw, int64_t width, bint unrolls, const Group*
         add_bytes(raw, width, block, rows, n_eights, n_more)
 
 
+cdef inline int64_t rows_ahead(const Growth* growth, const Group* group) noexcept nogil:
+    cdef bint is_cached = growth.table.n_rows * (growth.row_cost + 8) < CACHED_CELLS
+    return AHEAD if is_cached and group.cost >= 16 else FAR_AHEAD
+
+
+cdef inline void fetch_first_rows(const Growth* growth, const Group* group, const int32_t* listed,
+                                  int64_t n) noexcept nogil:
+    """All at once. Behind the stores of the sums, their misses would come one after another."""
+    cdef int64_t i, size = group.n_columns * group.code_size
+    cdef const char* codes = <const char*>group.codes
+    for i in range(0 if group.row_start else n):
+        prefetch(codes + listed[i] * size)
+        prefetch(codes + listed[i] * size + size - 1)
+        prefetch(growth.gradients + <int64_t>listed[i] * growth.layout.row_width)
+
+
 cdef void add_any_rows(const Growth* growth, const Group* group, const int32_t* listed, int64_t n,
-                       int64_t* raw) noexcept nogil:
-    cdef Rows rows = Rows(listed, n, growth.gradients)
+                       int64_t ahead, int64_t* raw) noexcept nogil:
+    cdef Rows rows = Rows(listed, listed + ahead, n, growth.gradients)
     cdef int width = growth.layout.row_width
     if width == 1:
         add_rows(raw, 1, True, group, &rows)
@@ -146,7 +164,7 @@ cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, i
         memset(raw + j * group.stride * width, 0, size * width * 8)
         if counting:
             memset(raw + growth.raw_cells * width + j * group.stride, 0, size * 8)
-    cdef int64_t room = interval, n_rows = 0, passed = 0
+    cdef int64_t room = interval, n_rows = 0, passed = 0, reach, ahead = rows_ahead(growth, group)
     for shard in range(growth.n_shards):
         n_rows += bud.bounds[2 * shard + 1] - bud.bounds[2 * shard]
     for shard in range(growth.n_shards):
@@ -154,12 +172,14 @@ cdef void accumulate(const Growth* growth, const Group* group, const Bud* bud, i
         end = start + min(n_rows * (part + 1) // n_parts - passed, size)
         start += max(n_rows * part // n_parts - passed, 0)
         passed += size
+        fetch_first_rows(growth, group, growth.rows + start, min(end - start, ahead))
         while start < end:
             if not room:
                 catch_up_counts(growth, group, raw)
                 room = interval
-            n = min(room, end - start)
-            add_any_rows(growth, group, growth.rows + start, n, raw)
+            reach = ahead if start + ahead < end else 0  # the last rows have none to fetch
+            n = min(room, end - start - reach)
+            add_any_rows(growth, group, growth.rows + start, n, reach, raw)
             start, room = start + n, room - n
     if counting:
         catch_up_counts(growth, group, raw)

@@ -3,7 +3,9 @@
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memset
 
-from fastgbdt._core.machine cimport Eight, keep_in_register, permute, rarely, trailing_zeros
+from fastgbdt._core.machine cimport (
+    Eight, keep_in_register, permute, prefetch_far, rarely, trailing_zeros,
+)
 from fastgbdt._core.masks cimport TILE_WORDS, bytes_in_set, find_byte
 from fastgbdt._core.table cimport first_at_least, stored_code, value_in_row
 
@@ -103,6 +105,7 @@ cdef inline void find_side(const Router* router, int side, const uint8_t* spelt,
         bytes = <const uint8_t*>router.feature.codes + 64 * first_word
         find_byte(router.sides, 4, side, wanted)
     for word in range(n_words):
+        prefetch_far(bytes + 64 * (word + TILE_WORDS))
         bits[word] = bytes_in_set(bytes + 64 * word, wanted) & mask[first_word + word]
 
 

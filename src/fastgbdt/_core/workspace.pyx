@@ -58,7 +58,7 @@ cdef void lay_out_rows(Workspace* space) noexcept nogil:
         growth.scales = <Scale*>carve(base, &used, n_outputs * sizeof(Scale))
         growth.scratch = <Scratch*>carve(base, &used, growth.n_threads * sizeof(Scratch))
         growth.n_masks = <int64_t*>carve(base, &used, 8)
-        growth.rows = <int32_t*>carve(base, &used, 4 * (n_rows + PADDING))
+        growth.rows = <int32_t*>carve(base, &used, 4 * n_rows)
         if growth.table.slices:
             growth.label_of_row = <int32_t*>carve(base, &used, 4 * n_rows)
         spares = <int32_t*>carve(base, &used, 4 * spare_size * growth.n_threads)
