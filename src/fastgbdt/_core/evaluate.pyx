@@ -145,7 +145,7 @@ cdef void group_task(void* context, int64_t task, int slot) noexcept nogil:
         if pair.derived and spent_features(growth, pair.derived)[j]:
             continue
         if raw:
-            cumulate(growth, feature, pair.built, n_lanes, raw)
+            cumulate(growth, feature, pair.built, n_lanes, raw, scratch.cells)
         if pair.derived and step.searches:
             subtract(growth, feature, pair.derived, pair.built)
         for side in range(2):

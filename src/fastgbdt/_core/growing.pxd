@@ -101,7 +101,7 @@ cdef struct Scratch:  # one thread's
     int64_t* raw       # (raw cells, row_width), then a count for each
     double* scores
     double* limits
-    int64_t* cells     # a small histogram, of sorted levels or of the rows in a slice
+    int64_t* cells     # a small histogram, of one feature, sorted levels or the rows in a slice
     int32_t* members
     int32_t* spare     # room for a shard's rows
 

@@ -13,7 +13,7 @@ cdef void add_raw(const Growth* growth, int64_t start, int64_t end, int n_lanes,
                   const int64_t* other, int64_t* raw) noexcept nogil
 # Turn a feature's raw cells into its cells of the bud's histogram.
 cdef void cumulate(const Growth* growth, const Feature* feature, Bud* bud, int n_lanes,
-                   const int64_t* raw) noexcept nogil
+                   const int64_t* raw, int64_t* scratch) noexcept nogil
 # Take the sibling's cells from the parent's, which the bud has inherited.
 cdef void subtract(const Growth* growth, const Feature* feature, Bud* bud,
                    const Bud* sibling) noexcept nogil

@@ -218,9 +218,8 @@ cdef inline void cumulate_quads(const Quad* raw, int64_t n, Quad* cells) noexcep
         before += pick(sums, sums, 3, 3, 3, 3)
 
 
-cdef inline void cumulate_lane(const Feature* feature, const int64_t* raw, int64_t width,
-                               int64_t total, int64_t* cells) noexcept nogil:
-    cdef const uint16_t* sources = <const uint16_t*>feature.sources
+cdef inline void cumulate_lane(const Feature* feature, const uint16_t* sources, const int64_t* raw,
+                               int64_t width, int64_t total, int64_t* cells) noexcept nogil:
     cdef int64_t i, start = 0, running = 0, n = feature.n_bins
     if sources:
         for i in range(feature.n_sources):
@@ -238,20 +237,35 @@ cdef inline void cumulate_lane(const Feature* feature, const int64_t* raw, int64
         cells[i] += total - running
 
 
+cdef void unbundle(const Feature* feature, const Quad* raw, int64_t n_quads,
+                   Quad* bins) noexcept nogil:
+    """Raw cells by bin, from those by shared code."""
+    cdef const uint16_t* sources = <const uint16_t*>feature.sources
+    cdef int64_t i, quad
+    memset(bins, 0, feature.n_bins * n_quads * sizeof(Quad))
+    for i in range(feature.n_sources):
+        for quad in range(n_quads):
+            bins[sources[2 * i + 1] * n_quads + quad] += raw[sources[2 * i] * n_quads + quad]
+
+
 cdef void cumulate(const Growth* growth, const Feature* feature, Bud* bud, int n_lanes,
-                   const int64_t* raw) noexcept nogil:
-    cdef int64_t lane, total, width = growth.layout.row_width
-    cdef int64_t* cells
+                   const int64_t* raw, int64_t* scratch) noexcept nogil:
+    cdef int64_t lane, width = growth.layout.row_width, stride = growth.lane_stride
+    cdef const uint16_t* sources = <const uint16_t*>feature.sources
+    cdef int64_t* cells = bud.histogram + feature.cell_start
+    if counts_apart(growth, n_lanes):
+        n_lanes -= 1
+        cumulate_lane(feature, sources, raw + growth.raw_cells * width + feature.raw_start, 1,
+                      bud.own_sums[n_lanes], cells + n_lanes * stride)
+    raw += feature.raw_start * width
+    if width == 1:
+        cumulate_lane(feature, sources, raw, 1, bud.own_sums[0], cells)
+        return
+    if sources:
+        unbundle(feature, <const Quad*>raw, width // 4, <Quad*>scratch)
+        raw = scratch
     for lane in range(n_lanes):
-        cells = bud.histogram + lane * growth.lane_stride + feature.cell_start
-        total = bud.own_sums[lane]
-        if lane == n_lanes - 1 and counts_apart(growth, n_lanes):
-            cumulate_lane(feature, raw + growth.raw_cells * width + feature.raw_start, 1, total,
-                          cells)
-        elif width == 1:
-            cumulate_lane(feature, raw + feature.raw_start, 1, total, cells)
-        else:
-            cumulate_lane(feature, raw + feature.raw_start * width + lane, width, total, cells)
+        cumulate_lane(feature, NULL, raw + lane, width, bud.own_sums[lane], cells + lane * stride)
 
 
 cdef void subtract(const Growth* growth, const Feature* feature, Bud* bud,

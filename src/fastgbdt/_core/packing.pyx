@@ -1,6 +1,7 @@
 """Rearranges binned columns so that histograms take fewer steps."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy
 
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.table cimport Feature, code_t, stored_code
@@ -64,12 +65,23 @@ cdef struct BlockJob:
 
 
 cdef inline void copy_rows(code_t* block, BlockJob* job, int64_t start) noexcept nogil:
-    cdef int64_t i, j, width = job.n_columns, end = min(start + TILE, job.n_rows)
-    cdef const code_t* column
-    for j in range(width):
-        column = <const code_t*>job.columns[j]
-        for i in range(start, end):
-            block[i * width + j] = column[i]
+    """Eight columns at a time, which the compiler can turn with vector shuffles."""
+    cdef int64_t i, j, first = 0, width = job.n_columns, n = min(job.n_rows - start, <int64_t>TILE)
+    cdef const code_t* columns[8]
+    cdef code_t[8 * TILE] turned
+    while first < width:
+        first = max(min(first, width - 8), 0)  # the last eight overlap those before
+        for j in range(8):
+            columns[j] = <const code_t*>job.columns[min(first + j, width - 1)] + start
+        for i in range(n):
+            for j in range(8):
+                turned[8 * i + j] = columns[j][i]
+        for i in range(n):
+            if (n - i) * width >= 8:  # in a narrower row, the next overwrites what is too much
+                memcpy(block + (start + i) * width + first, turned + 8 * i, 8 * sizeof(code_t))
+            else:
+                memcpy(block + (start + i) * width, turned + 8 * i, width * sizeof(code_t))
+        first += 8
 
 
 cdef void interleave_task(void* context, int64_t index, int slot) noexcept nogil:

@@ -1,7 +1,6 @@
 """The mean of several boosted models, grown in turns so that it is one sum of trees."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from fastgbdt.data.targets import Targets
 from fastgbdt.forest import Forest
@@ -23,6 +22,9 @@ class Blend:
         self._members, self._paces, self._turns = members, paces, [0] * len(members)
         self._targets, self._loss, self._n_threads = targets, loss, n_threads
         self.start, self.train_loss = members[0].start, members[0].train_loss
+        self._scores = members[0].scores.copy()
+        for member in members:
+            member.join(self._scores, len(members))
 
     @property
     def finished(self) -> bool:
@@ -35,6 +37,5 @@ class Blend:
         due = min(running, key=lambda i: (turns[i] + 0.5) / self._paces[i])
         turns[due] += 1
         trees = members[due].boost()
-        scores = sum((member.scores for member in members[1:]), members[0].scores) / len(members)
-        self.train_loss = self._loss.mean_loss(self._targets, scores, self._n_threads)
-        return replace(trees, values=trees.values / len(members))
+        self.train_loss = self._loss.mean_loss(self._targets, self._scores, self._n_threads)
+        return trees

@@ -76,6 +76,7 @@ class Booster:
         )
         signs = settings.monotonic_cst
         self._signs = np.array(signs, np.int8) if signs and any(signs) else None
+        self._blend: tuple[NDArray[np.float64], int] | None = None
         self.train_loss = held.update(self._scores)
 
     @property
@@ -86,6 +87,10 @@ class Booster:
     @property
     def finished(self) -> bool:
         return self._loss.finished
+
+    def join(self, mean: NDArray[np.float64], n_members: int) -> None:
+        """From now on, return this booster's share of each tree, and add that to a blend's mean."""
+        self._blend = mean, n_members
 
     def boost(self) -> Forest:
         """Run one round, and return its trees."""
@@ -114,6 +119,10 @@ class Booster:
             )
         leaves = self._grower.leaf_of_row
         add_to_scores(self._scores, output, leaves, tree_start, values, settings.n_threads)
+        if self._blend:
+            mean, n_members = self._blend
+            values /= n_members
+            add_to_scores(mean, output, leaves, tree_start, values, settings.n_threads)
         return Forest(start.n_features, start.base_score, tree_start, nodes, values, set_words)
 
     def _first_score(self) -> NDArray[np.float64]:
