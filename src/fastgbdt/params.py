@@ -349,6 +349,8 @@ def _check_members(blend: Sequence[Mapping[str, Any]], kind: type[Params]) -> No
 
 
 def _plain(value: Any) -> Any:
+    if value is None or type(value) in (str, int, float, bool):
+        return value
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, Mapping):

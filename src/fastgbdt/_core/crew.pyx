@@ -13,7 +13,7 @@ from fastgbdt._core.pool cimport (
 from fastgbdt._core.workspace cimport Hand
 
 cdef enum:  # in cells
-    LEAST_WORK = 6_000           # of a bud, to repay handing it over
+    LEAST_WORK = 60_000          # for each thread, to repay starting
     WORK_WORTH_SHARING = 300_000  # a lone bud with more is left for all threads together
     MOST_WORK = 200_000_000      # for one thread, so that Ctrl-C need not wait
     MOST_CELLS = 20_000          # a thread, in a histogram; wider tables divide well by columns
@@ -135,7 +135,7 @@ cdef bint suits_crew(const Workspace* space, int64_t splits_left) noexcept nogil
         bud = entries(&space.frontier)[i].bud
         if not bud.left and children_can_split(growth, bud):
             n_open, n_rows, most_rows = n_open + 1, n_rows + bud.count, max(most_rows, bud.count)
-            work += expansion_work(growth, bud)
+            work += expansion_work(growth, bud) * min(growth.rules.max_depth - bud.depth - 1, 8)
     return (n_open >= n_threads and most_rows * n_threads <= 2 * n_rows
             and work >= LEAST_WORK * n_threads)
 

@@ -321,9 +321,9 @@ cdef int run_step(Step* step, int64_t* message) except -1 nogil:
     cdef double work = 0
     for i in range(n_tasks):
         work += work_of(growth, &step.pairs[i % step.n_pairs], i // step.n_pairs)
-    cdef int n_threads = threads_for(
-        growth, work + 3.0 * step.n_pairs * growth.table.n_cells * growth.layout.row_width
-    )
+    cdef double search = 3.0 * step.n_pairs * growth.table.n_cells * growth.layout.row_width
+    # Unlike a pass over rows, a step moves histograms between caches, so it needs more to repay.
+    cdef int n_threads = threads_for(growth, (work + search) / 2)
     cdef int64_t n_pieces = cut_into_pieces(step, work)
     order_pieces(step, n_pieces)
     parallel_for(piece_task, step, n_pieces, n_threads)

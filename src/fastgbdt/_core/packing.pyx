@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
+from fastgbdt._core.arrays cimport address
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.table cimport Feature, code_t, stored_code
 
@@ -96,11 +97,11 @@ cdef void interleave_task(void* context, int64_t index, int slot) noexcept nogil
 
 def interleave(columns, int n_threads):
     """Columns of one dtype as a row-major block that starts on a cache line."""
-    cdef size_t[::1] addresses = np.array([column.ctypes.data for column in columns], np.uintp)
+    cdef size_t[::1] addresses = np.array([<size_t>address(one) for one in columns], np.uintp)
     memory = np.empty(len(columns) * columns[0].nbytes + 64, np.uint8)
-    block = memory[-memory.ctypes.data % 64:]
+    block = memory[-<size_t>address(memory) % 64:]
     cdef BlockJob job = BlockJob(&addresses[0], len(columns), len(columns[0]),
-                                 columns[0].itemsize, <void*><size_t>block.ctypes.data)
+                                 columns[0].itemsize, address(block))
     with nogil:
         parallel_for(interleave_task, &job, job.n_rows // ROWS_A_TASK + 1, n_threads)
     return block

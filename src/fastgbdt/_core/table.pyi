@@ -10,6 +10,7 @@ FEATURE: np.dtype[np.void]
 SLICE: np.dtype[np.void]
 GROUP: np.dtype[np.void]
 
+def address_of(array: NDArray[Any]) -> int: ...
 def to_columns(
     row_start: NDArray[np.int64], columns: NDArray[np.int32], values: NDArray[Any], width: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[Any]]: ...

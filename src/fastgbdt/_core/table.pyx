@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int8_t, int16_t, uint32_t, uint64_t
 
+from fastgbdt._core.arrays cimport PyArray_Check, address, import_array
 from fastgbdt._core.machine cimport prefetch_far
 from fastgbdt._core.numbers cimport (
     FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, Kind, number_at,
@@ -9,6 +10,8 @@ from fastgbdt._core.numbers cimport (
 )
 
 import numpy as np
+
+import_array()
 
 KINDS = dict(  # by a dtype's letter and size
     f4=FLOAT32, f8=FLOAT64, i1=INT8, i2=INT16, i4=INT32, i8=INT64,
@@ -24,6 +27,13 @@ COLUMN = np.asarray(<Column[:1]>&a_column).dtype
 FEATURE = np.asarray(<Feature[:1]>&a_feature).dtype
 SLICE = np.asarray(<Slice[:1]>&a_slice).dtype
 GROUP = np.asarray(<Group[:1]>&a_group).dtype
+
+
+def address_of(array):
+    """As `array.ctypes.data`, which takes thirty times as long."""
+    if not PyArray_Check(array):
+        raise TypeError(f"Expected a NumPy array, not a {type(array).__name__}.")
+    return <size_t>address(array)
 
 
 cdef inline void convert(const number_t* first, int64_t stride, int64_t n,
@@ -91,7 +101,7 @@ def to_columns(const int64_t[::1] row_start, const int32_t[::1] columns, values,
     moved = np.empty(columns.shape[0] + 1, values.dtype)
     cdef int64_t[::1] cursor = starts
     cdef int32_t[::1] rows = rows_array
-    cdef size_t source = values.ctypes.data, target = moved.ctypes.data
+    cdef size_t source = address_of(values), target = address_of(moved)
     cdef bint doubles = values.itemsize == 8
     cdef int64_t row, entry, place
     with nogil:

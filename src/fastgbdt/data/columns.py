@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt._core.table import COLUMN, KINDS, to_columns
+from fastgbdt._core.table import COLUMN, KINDS, address_of, to_columns
 from fastgbdt.data.matrix import Matrix, SparseRows
 
 Records = NDArray[np.void]
@@ -18,7 +18,7 @@ class Arrays:
         self._by_address: dict[int, list[NDArray[Any]]] = {}
 
     def keep(self, array: NDArray[Any]) -> int:
-        address = array.ctypes.data
+        address = address_of(array)
         self._by_address.setdefault(address, []).append(array)
         return address
 
@@ -31,8 +31,8 @@ class Arrays:
     def new_codes(self, n_rows: int, code_size: int) -> int:
         """The address of a dense feature's codes, which are read a whole cache line at a time."""
         memory = np.empty((n_rows + 64) * code_size + 64, np.uint8)
-        address = -(-memory.ctypes.data // 64) * 64
-        codes = np.ndarray(n_rows, f"u{code_size}", memory, address - memory.ctypes.data)
+        address = -(-address_of(memory) // 64) * 64
+        codes = np.ndarray(n_rows, f"u{code_size}", memory, address - address_of(memory))
         self._by_address[address] = [codes]
         return address
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt._core.packing import interleave, join, to_rows
-from fastgbdt._core.table import GROUP, RAW_CELLS_PER_BYTE
+from fastgbdt._core.table import GROUP, RAW_CELLS_PER_BYTE, address_of
 from fastgbdt.data.columns import Arrays, Records
 
 MOST_COLUMNS = 32  # half a cache line of codes
@@ -47,8 +47,9 @@ def group_features(
             for part in _divide(len(alike), width, n_rows, n_threads):
                 chosen = [alike[i] for i in part]
                 groups.append(_dense_group(features, chosen, stride, n_threads, arrays))
-    for part in _divide_sparse(features, np.flatnonzero(is_sparse), n_rows, cell_bytes):
-        groups.append(_sparse_group(features, part, n_rows, arrays))
+    if is_sparse.any():
+        for part in _divide_sparse(features, np.flatnonzero(is_sparse), n_rows, cell_bytes):
+            groups.append(_sparse_group(features, part, n_rows, arrays))
     return np.array(groups, GROUP)
 
 
@@ -85,9 +86,10 @@ def _divide(n_columns: int, width: int, n_rows: int, n_threads: int) -> list[NDA
 def _dense_group(
     features: Records, bundles: list[Bundle], stride: int, n_threads: int, arrays: Arrays
 ) -> tuple[Any, ...]:
+    addresses, raw_starts = features["codes"], features["raw_start"]
     for place, bundle in enumerate(bundles):
-        features["codes"][bundle.features] = bundle.codes.ctypes.data
-        features["raw_start"][bundle.features] = place * stride
+        for feature in bundle.features:
+            addresses[feature], raw_starts[feature] = address_of(bundle.codes), place * stride
         if len(bundle.features) > 1:
             for feature, bins in zip(bundle.features, bundle.bins, strict=True):
                 _share_codes(features[feature], bins, arrays)
