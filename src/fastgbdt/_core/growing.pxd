@@ -12,7 +12,7 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from fastgbdt._core.machine cimport round_up, to_double
+from fastgbdt._core.machine cimport Halves, round_up, to_double
 from fastgbdt._core.table cimport Table
 
 cdef enum:
@@ -154,13 +154,12 @@ cdef struct Sums:
     double g, h
 
 
-cdef inline int32_t packed_g(int64_t lane, int g_shift) noexcept nogil:
-    return <int32_t>(<uint64_t>lane >> 32) >> g_shift
+cdef inline int32_t packed_g(uint32_t high, int g_shift) noexcept nogil:
+    return <int32_t>high >> g_shift
 
 
-cdef inline int32_t packed_h(int64_t lane, int g_shift, int h_shift) noexcept nogil:
-    cdef uint32_t upper = <uint32_t>(<uint64_t>lane >> 32) & ((1U << g_shift) - 1)
-    return <int32_t>(upper << (32 - COUNT_BITS) | <uint32_t>lane >> h_shift)
+cdef inline int32_t packed_h(uint32_t low, uint32_t high, int g_shift, int h_shift) noexcept nogil:
+    return <int32_t>((high & ((1U << g_shift) - 1)) << (32 - COUNT_BITS) | low >> h_shift)
 
 
 cdef inline Sums sums_of(const Layout* layout, const int64_t* cell, int64_t stride,
@@ -168,8 +167,9 @@ cdef inline Sums sums_of(const Layout* layout, const int64_t* cell, int64_t stri
     """Output k's G and H, from lanes that are `stride` apart."""
     if layout.wide:
         return Sums(to_double(cell[3 * k * stride]), to_double(cell[(3 * k + 1) * stride]))
-    return Sums(packed_g(cell[k * stride], layout.g_shift),
-                packed_h(cell[k * stride], layout.g_shift, layout.h_shift))
+    cdef Halves lane = (<const Halves*>cell)[k * stride]
+    return Sums(packed_g(lane.high, layout.g_shift),
+                packed_h(lane.low, lane.high, layout.g_shift, layout.h_shift))
 
 
 cdef inline bint has_count_lane(const Layout* layout, const Bud* bud) noexcept nogil:

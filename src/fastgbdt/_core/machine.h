@@ -6,6 +6,12 @@ typedef int64_t Duo __attribute__((vector_size(16), aligned(8)));
 typedef int64_t Quad __attribute__((vector_size(32), aligned(8)));
 typedef int32_t Eight __attribute__((vector_size(32), aligned(4)));
 
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+typedef struct { uint32_t low, high; } Halves;
+#else
+typedef struct { uint32_t high, low; } Halves;
+#endif
+
 #ifdef __clang__
 #define permute(eight, order) __builtin_shufflevector(eight, order)
 #define pick(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

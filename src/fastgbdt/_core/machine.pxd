@@ -1,10 +1,12 @@
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 cdef extern from "machine.h" nogil:
     ctypedef double Quad  # really four int64 lanes: a stand-in that Cython tells from int64
     ctypedef double Duo  # likewise two
     ctypedef double Eight  # likewise eight int32 lanes
+    ctypedef struct Halves:  # of an int64
+        uint32_t low, high
     Eight permute(Eight, Eight)
     Quad pick(Quad, Quad, int, int, int, int)  # lanes 0 to 3 are the first's
     Quad quad_of(int64_t)

@@ -12,9 +12,9 @@ cdef struct Run:  # cumulative sums to cut after
 
 # Fill in the bud's outputs and baseline from its sums and bounds.
 cdef void prepare_scoring(const Growth* growth, Bud* bud) noexcept nogil
-# The best score of any allowed cut, or at most 0. Every cut's score is left in `scores`.
+# The best score of any allowed cut, or at most 0.
 cdef double best_score(const Growth* growth, const Bud* bud, const Run* run,
-                       double* scores) noexcept nogil
+                       double* scratch) noexcept nogil
 # The first cut with the best score, whose left sums become the bud's.
 cdef int64_t take_best(const Growth* growth, Bud* bud, const Run* run,
                        double* scores) noexcept nogil

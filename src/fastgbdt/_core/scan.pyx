@@ -5,14 +5,16 @@ Packed sums are scored in float32, wide ones in float64.
 
 from cython cimport floating
 from libc.math cimport INFINITY, sqrt, sqrtf
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from fastgbdt._core.gain cimport bounded_term, leaf_term, leaf_value, plain_term
 from fastgbdt._core.growing cimport (
     Layout, Output, Sums, count_of, has_count_lane, lanes_in, packed_g, packed_h, sums_of,
 )
 from fastgbdt._core.hashing cimport mix
-from fastgbdt._core.machine cimport bits_double, bits_float, double_bits, float_bits, to_double
+from fastgbdt._core.machine cimport (
+    Halves, bits_double, bits_float, double_bits, float_bits, to_double,
+)
 
 
 cdef void prepare_scoring(const Growth* growth, Bud* bud) noexcept nogil:
@@ -55,31 +57,40 @@ cdef inline int64_t missing_lane(const Growth* growth, const Run* run,
 
 
 cdef inline double scan_packed(const Growth* growth, const Bud* bud, const Run* run, int k,
-                               bint bounded, bint count_lane, bint adds,
+                               bint bounded, bint count_lane, bint adds, bint is_plain,
                                float* scores) noexcept nogil:
+    """The commonest case is plain: one output, nothing missing on the left, no scores kept."""
     cdef const Layout* layout = &growth.layout
     cdef Output output = bud.outputs[k]
     cdef const int64_t* cells = run.cells + k * run.stride
     cdef const int64_t* counts = run.cells + layout.n_outputs * run.stride
-    cdef int64_t lane, extra = missing_lane(growth, run, k)
-    cdef int32_t extra_count = (missing_lane(growth, run, layout.n_outputs) if count_lane
-                                else extra & layout.count_mask)
+    cdef int64_t extra = 0 if is_plain else missing_lane(growth, run, k)
+    cdef int32_t extra_count = extra & layout.count_mask
+    if count_lane and not is_plain:
+        extra_count = missing_lane(growth, run, layout.n_outputs)
     cdef int32_t least = max(growth.rules.min_rows, extra_count + 1)  # some present value goes left
     cdef int32_t most = bud.count - growth.rules.min_rows, mask = layout.count_mask
     cdef int32_t i, g, h, count, best = 0, n = run.n, sign = run.sign
     cdef int32_t g_total = <int32_t>output.g, h_total = <int32_t>output.h
     cdef int g_shift = layout.g_shift, h_shift = layout.h_shift
+    cdef uint32_t low, high
     cdef float score
+    cdef bint is_allowed
     for i in range((n + 15) & ~15):
-        lane = cells[i] + extra
-        g, h = packed_g(lane, g_shift), packed_h(lane, g_shift, h_shift)
-        count = <int32_t>counts[i] + extra_count if count_lane else <int32_t>lane & mask
+        if is_plain:  # reading the halves saves shifting them apart
+            low, high = (<const Halves*>cells)[i].low, (<const Halves*>cells)[i].high
+        else:
+            low, high = <uint32_t>(cells[i] + extra), <uint64_t>(cells[i] + extra) >> 32
+        g, h = packed_g(high, g_shift), packed_h(low, high, g_shift, h_shift)
+        count = <int32_t>counts[i] + extra_count if count_lane else <int32_t>low & mask
         score = score_of(&output, bounded, <float>g, <float>h, <float>(g_total - g),
                          <float>(h_total - h), sign)
         if adds:
             score += scores[i]
-        scores[i] = score if (count >= least) & (count <= most) & (i < n) else <float>-1
-        best = max(best, float_bits(scores[i]))  # positive floats are ordered as their bits are
+        is_allowed = (count >= least) & (count <= most) & (i < n)
+        if not is_plain:
+            scores[i] = score if is_allowed else <float>-1
+        best = max(best, float_bits(score) & -is_allowed)  # positive floats are ordered as bits
     return bits_float(best)
 
 
@@ -113,8 +124,8 @@ cdef inline double scan_output(const Growth* growth, const Bud* bud, const Run* 
     if growth.layout.wide:
         return scan_wide(growth, bud, run, k, bounded, adds, scores)
     if has_count_lane(&growth.layout, bud):
-        return scan_packed(growth, bud, run, k, bounded, True, adds, <float*>scores)
-    return scan_packed(growth, bud, run, k, bounded, False, adds, <float*>scores)
+        return scan_packed(growth, bud, run, k, bounded, True, adds, False, <float*>scores)
+    return scan_packed(growth, bud, run, k, bounded, False, adds, False, <float*>scores)
 
 
 cdef inline double scan_outputs(const Growth* growth, const Bud* bud, const Run* run,
@@ -126,11 +137,21 @@ cdef inline double scan_outputs(const Growth* growth, const Bud* bud, const Run*
     return best
 
 
-cdef double best_score(const Growth* growth, const Bud* bud, const Run* run,
-                       double* scores) noexcept nogil:
+cdef double score_all(const Growth* growth, const Bud* bud, const Run* run,
+                      double* scores) noexcept nogil:
+    """As `best_score`, leaving every cut's in `scores`."""
     if growth.bounded:
         return scan_outputs(growth, bud, run, True, scores)
     return scan_outputs(growth, bud, run, False, scores)
+
+
+cdef double best_score(const Growth* growth, const Bud* bud, const Run* run,
+                       double* scratch) noexcept nogil:
+    if growth.bounded or growth.layout.row_width > 1 or run.missing:
+        return score_all(growth, bud, run, scratch)
+    if has_count_lane(&growth.layout, bud):
+        return scan_packed(growth, bud, run, 0, False, True, False, True, NULL)
+    return scan_packed(growth, bud, run, 0, False, False, False, True, NULL)
 
 
 cdef inline int64_t take_cut(const Growth* growth, Bud* bud, const Run* run,
@@ -146,7 +167,7 @@ cdef inline int64_t take_cut(const Growth* growth, Bud* bud, const Run* run,
 cdef int64_t take_best(const Growth* growth, Bud* bud, const Run* run,
                        double* scores) noexcept nogil:
     cdef const Layout* layout = &growth.layout
-    cdef double best = best_score(growth, bud, run, scores)
+    cdef double best = score_all(growth, bud, run, scores)
     cdef int32_t i, first = run.n - 1, last = first
     if layout.wide:
         for i in range(last):
@@ -191,7 +212,7 @@ cdef int64_t take_noisy_best(const Growth* growth, Bud* bud, const Run* run,
         chance += growth.scales[k].dispersion * growth.scales[k].worth / n_outputs
     cdef float noise = <float>(growth.rules.threshold_noise * sqrt(chance))
     cdef uint32_t seed = <uint32_t>mix(~growth.seed, bud.path)
-    best_score(growth, bud, run, scores)
+    score_all(growth, bud, run, scores)
     if growth.layout.wide:
         cut = noisy_best(scores, run.n, bud.baseline, noise, seed, noisy)
     else:
