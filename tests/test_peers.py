@@ -127,7 +127,8 @@ def test_automatic_settings():
 def test_sampled_edges_and_large_nodes():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(10 * N_ROWS, 5)).astype(np.float32)
-    y = X[:, 0] * X[:, 1] + rng.normal(size=len(X)) > 0
+    X[:, 2] = X[:, 2] > 1  # soon constant in a node, so that its cells are left unwritten
+    y = X[:, 0] * X[:, 1] + 3 * X[:, 2] + rng.normal(size=len(X)) > 0
     assert_same_fit(GBDTClassifier(**FIXED), X, y, cuts=10 * CUTS)
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
@@ -316,10 +316,13 @@ class RankerParams(Params):
 TASK_PARAMS = {kind.task: kind for kind in (RegressorParams, ClassifierParams, RankerParams)}
 
 
-@cache
-def declared(kind: type[Params]) -> tuple[Parameter, ...]:
+def _declared(kind: type[Params]) -> tuple[Parameter, ...]:
     """The parameters of one task, in the order of their declaration."""
     return tuple(Parameter(f.name, f.default, **f.metadata) for f in fields(kind) if f.metadata)
+
+
+# mypy takes a dataclass's class to be as unhashable as its instances.
+declared = cast(Callable[[type[Params]], tuple[Parameter, ...]], cache(_declared))
 
 
 def is_auto(value: Any) -> bool:

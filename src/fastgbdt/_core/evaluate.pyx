@@ -125,8 +125,8 @@ cdef void group_task(void* context, int64_t task, int slot) noexcept nogil:
     """Each feature is summed, subtracted and searched in turn, while its cells are in cache."""
     cdef Step* step = <Step*>context
     cdef const Growth* growth = step.growth
-    cdef int64_t stripe = task // step.n_pairs % step.n_stripes
-    cdef int64_t index = task // (step.n_pairs * step.n_stripes) * step.n_pairs + task % step.n_pairs
+    cdef int64_t part = task // step.n_pairs, stripe = part % step.n_stripes
+    cdef int64_t index = part // step.n_stripes * step.n_pairs + task % step.n_pairs
     cdef const Group* group = &growth.table.groups[index // step.n_pairs]
     cdef const Pair* pair = &step.pairs[index % step.n_pairs]
     cdef Scratch* scratch = &growth.scratch[slot]

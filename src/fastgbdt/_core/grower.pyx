@@ -83,7 +83,7 @@ cdef class Grower:
             rules.max_depth, rules.max_leaves, rules.min_rows, rules.min_gain, rules.ccp_alpha,
             rules.l1, rules.l2, rules.features_a_split, <uint64_t*>address(rules.interactions),
             rules.interactions.shape[1], dataset.features["sign"].any(), rules.threshold_noise,
-            rules.threshold_noise or dataset.features["categorical"].any(),
+            rules.histogram_bytes, rules.threshold_noise or dataset.features["categorical"].any(),
         )
         leaf_hessian = weight if curvature is None else curvature
         cdef int64_t stride = 0 if curvature is None else n_rows

@@ -33,6 +33,7 @@ cdef struct Rules:
     int n_interaction_words
     bint monotone
     double threshold_noise
+    int64_t histogram_bytes  # the most that may wait for their buds' turn
     bint weighs_chance  # whether anything reads `Scale.dispersion`
 
 cdef struct Layout:

@@ -72,7 +72,8 @@ cdef bint write_set(const Feature* feature, const Bud* bud, Node* node, Crop* cr
     return True
 
 
-cdef bint write_nodes(const Growth* growth, int64_t n_buds, Crop* crop, Landing* job) noexcept nogil:
+cdef bint write_nodes(const Growth* growth, int64_t n_buds, Crop* crop,
+                      Landing* job) noexcept nogil:
     """Number the nodes, and cut the list in `job.holders` down to the buds that hold rows."""
     cdef Node* nodes = <Node*>crop.nodes.data
     cdef const Feature* feature
@@ -108,6 +109,7 @@ cdef void write_sums(const Growth* growth, const int64_t* totals, Crop* crop) no
     cdef double* sums = <double*>crop.sums.data
     cdef int64_t i, k, n_outputs = growth.layout.n_outputs, stride = 2 * (crop.n_nodes + 1)
     cdef const int64_t* leaf
+    cdef double* pair
     for i in range(crop.n_nodes - 1, -1, -1):
         leaf = totals + 2 * (i + 1)
         if nodes[i].feature != LEAF:
@@ -117,11 +119,11 @@ cdef void write_sums(const Growth* growth, const int64_t* totals, Crop* crop) no
         else:
             nodes[i].weight = nodes[i].count
         for k in range(n_outputs):
-            sums[2 * (i * n_outputs + k)] = leaf[k * stride] / leaf_room() * growth.masses[k].abs_g
-            sums[2 * (i * n_outputs + k) + 1] = (
-                leaf[k * stride + 1] / leaf_room() * growth.masses[k].h if growth.inputs.leaf_hessian
-                else nodes[i].count
-            )
+            pair = sums + 2 * (i * n_outputs + k)
+            pair[0] = leaf[k * stride] / leaf_room() * growth.masses[k].abs_g
+            pair[1] = nodes[i].count
+            if growth.inputs.leaf_hessian:
+                pair[1] = leaf[k * stride + 1] / leaf_room() * growth.masses[k].h
 
 
 cdef int harvest(Workspace* space, Crop* crop, int32_t* leaf_of_row) except -1 nogil:

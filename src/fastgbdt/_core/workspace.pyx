@@ -15,7 +15,6 @@ cdef enum:
     SHARD_ROWS = 1 << 17  # a shard's rows and codes stay in a core's cache
     LEAST_SHARD_ROWS = 2048
     MOST_SHARDS = 64
-    KEPT_HISTOGRAM_BYTES = 1 << 29
 
 
 cdef void open_workspace(Workspace* space) noexcept nogil:
@@ -131,7 +130,7 @@ cdef inline int64_t histogram_size(const Growth* growth) noexcept nogil:
 cdef void reclaim_histograms(Hand* hand) noexcept nogil:
     cdef int64_t i
     hand.n_spare = hand.n_histograms
-    hand.most_histograms = KEPT_HISTOGRAM_BYTES // histogram_size(hand.growth) + 2
+    hand.most_histograms = hand.growth.rules.histogram_bytes // histogram_size(hand.growth) + 2
     for i in range(hand.n_spare):
         (<int64_t**>hand.spare.data)[i] = (<int64_t**>hand.histograms.data)[hand.n_spare - 1 - i]
 

@@ -18,6 +18,7 @@ from fastgbdt.training.settings import Settings
 
 ROWS_FOR_BYTE_SLICES = 1 << 17  # below it, one-byte codes save more than finer slices would
 MOST_SLICES = 4096
+KEPT_HISTOGRAM_BYTES = 1 << 29
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Rules:
     features_a_split: int
     interactions: NDArray[np.uint64]
     threshold_noise: float
+    histogram_bytes: int
 
 
 def dataset_for(
@@ -79,4 +81,5 @@ def rules_for(dataset: Dataset, settings: Settings) -> Rules:
         features_a_split=max(int(settings.max_features * len(columns) + 1e-9), 1),
         interactions=np.packbits(is_member, axis=1).view(np.uint64),
         threshold_noise=settings.threshold_noise,
+        histogram_bytes=KEPT_HISTOGRAM_BYTES,
     )
