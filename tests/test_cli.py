@@ -210,6 +210,13 @@ def test_several_outputs(frame, run):
     assert table(run("predict m.fgb data.csv")).shape == (400, 2)
 
 
+def test_the_default_quantile_is_scored_as_the_median(frame, run):
+    frame.assign(a=np.arange(400) / 7).to_csv("data.csv", index=False)
+    train = f"train data.csv --target a --loss quantile -o m.fgb {QUICK}"
+    assert "pinball_loss" in run(train)
+    assert run(train) == run(f"{train} --quantile 0.5")
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

@@ -22,6 +22,7 @@ from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.formats.native import load_model
 from fastgbdt.losses import make_loss
 from fastgbdt.model import Model
+from fastgbdt.params import is_auto
 from fastgbdt.threads import thread_count
 from fastgbdt.training import vectors
 from fastgbdt.training.intake import Given, make_table, read_rows
@@ -132,9 +133,9 @@ def report(title: str, model: Model, matrix: Matrix, given: Given, n_threads: in
 def _scores(model: Model, targets: Targets, predictions: NDArray[np.float64]) -> dict[str, float]:
     loss = model.settings.get("loss")
     if loss == "quantile":
-        pinball = make_loss(
-            loss, task=model.task, n_outputs=len(targets.y), quantile=model.settings["quantile"]
-        )
+        quantile = model.settings["quantile"]
+        given = {} if is_auto(quantile) else {"quantile": quantile}
+        pinball = make_loss(loss, task=model.task, n_outputs=len(targets.y), **given)
         return {"pinball_loss": pinball.mean_loss(targets, predictions.T.copy(), 1)}
     if model.task == "ranking":
         names = [f"ndcg@{model.settings['ndcg_at']}"]
