@@ -1,6 +1,7 @@
 """The estimators' methods, and their place in scikit-learn."""
 
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from small_tables import classification, hiding, ranking, regression, run_python, same_model
 
-from fastgbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, load, threads
-from fastgbdt.errors import DataError
+from fastgbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, load, plot, threads
+from fastgbdt.errors import DataError, MissingExtraError
 
 X, y = regression()
 WEIGHT = np.random.default_rng(0).uniform(0, 2, len(y))
@@ -157,6 +158,22 @@ for model in GBDTRegressor(), GBDTClassifier(), GBDTRanker():
 print(model)
 """
     assert run_python(hiding("sklearn", "pandas", "scipy") + code) == "GBDTRanker(max_depth=2)"
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "use"),
+    [
+        ("matplotlib.pyplot", "plot", plot.importances),
+        ("shap", "shap", lambda model: model.explain(X)),
+        ("onnx", "onnx", lambda model: model.to_onnx("m.onnx")),
+        ("tqdm.auto", "progress", lambda model: model.set_params(verbose=True).fit(X, y)),
+    ],
+)
+def test_a_missing_extra_is_named(module, extra, use, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(MissingExtraError, match=rf"'\.\[{extra}]'.*'fastgbdt\[{extra}]'"):
+        use(GBDTRegressor(n_estimators=2).fit(X, y))
 
 
 def test_loading_and_predicting_import_nothing_heavy(tmp_path):

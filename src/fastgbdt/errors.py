@@ -38,5 +38,6 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"This feature needs {module}. Install it with: pip install 'fastgbdt[{extra}]'"
+            f"This feature needs {module.partition('.')[0]}. Install the {extra} extra: "
+            f"pip install '.[{extra}]' in a clone, or else pip install 'fastgbdt[{extra}]'"
         ) from error
