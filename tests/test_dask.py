@@ -127,6 +127,14 @@ def test_callbacks_run_on_the_client_and_stop_the_fit(client, capsys):
     assert DaskGBDTRegressor(**ENDLESS, max_time=0.3).fit(*dealt(client)).n_iter_ < 10**4
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_explanations_compute_a_dask_frame():
+    rows = FRAME[:200]
+    model = GBDTRegressor(n_estimators=3).fit(rows, Y[:200])
+    values = model.shap_values(dd.from_pandas(rows, npartitions=2))
+    np.testing.assert_array_equal(values, model.shap_values(rows))
+
+
 def test_the_client_shows_the_pilots(client, capsys):
     DaskGBDTRegressor(verbose=True, max_time=1).fit(*dealt(client))
     assert "held-out loss" in capsys.readouterr().err

@@ -11,10 +11,10 @@ from fastgbdt.dask.member import Member
 from fastgbdt.dask.shares import Share, assemble, share_out
 from fastgbdt.dask.team import Team, current_client
 from fastgbdt.dask.training import Listener, Training
+from fastgbdt.data.tables import is_lazy
 from fastgbdt.errors import ParameterError, WorkerLostError
 from fastgbdt.estimators.base import Estimator
 from fastgbdt.estimators.classifier import GBDTClassifier
-from fastgbdt.estimators.lazy import is_lazy
 from fastgbdt.estimators.regressor import GBDTRegressor
 from fastgbdt.estimators.score import score
 from fastgbdt.model import Model

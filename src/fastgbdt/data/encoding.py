@@ -72,6 +72,8 @@ def open_table(X: Any) -> Table:
             return tables.records_table([X])
         if all(isinstance(column, list | tuple | np.ndarray) for column in columns):
             return tables.columns_table(X, tables.read_sequence)
+    if tables.is_lazy(X):
+        return open_table(X.compute())
     from fastgbdt.data import frames  # narwhals takes longer to import than all of fastgbdt
 
     if isinstance(X, Mapping):

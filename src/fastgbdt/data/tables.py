@@ -1,5 +1,6 @@
 """A caller's table behind one small interface: arrays, lists and dicts."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,11 @@ class Table:
 
     def __post_init__(self) -> None:
         check_shape(self.shape)
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether it is a Dask collection."""
+    return "dask" in sys.modules and hasattr(type(X), "to_delayed")
 
 
 def check_shape(shape: tuple[int, ...]) -> None:

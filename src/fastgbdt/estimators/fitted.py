@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from fastgbdt._core.predict_scorer import Scorer
 from fastgbdt.data.encoding import encode
+from fastgbdt.data.tables import is_lazy
 from fastgbdt.estimators.explaining import ExplainMixin
-from fastgbdt.estimators.lazy import is_lazy, predict_lazily
+from fastgbdt.estimators.lazy import predict_lazily
 from fastgbdt.formats.native import from_bytes, save_model, to_bytes
 from fastgbdt.model import Model
 from fastgbdt.threads import thread_count

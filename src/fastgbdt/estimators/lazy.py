@@ -1,16 +1,11 @@
 """Predictions for a Dask array or frame, as a Dask array that is computed when it is needed."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from fastgbdt.data.encoding import encode
 from fastgbdt.errors import DataError
-
-
-def is_lazy(X: Any) -> bool:
-    return "dask" in sys.modules and hasattr(type(X), "to_delayed")
 
 
 def row_blocks(collection: Any) -> Any:
