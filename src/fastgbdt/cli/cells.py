@@ -8,13 +8,14 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastgbdt.data.cells import EXACT_IN_FLOAT64
+
 Parser = Callable[[pa.Array], pa.Array]
 ONLY_WAY = ""  # stands for the convention of a kind that has just one
 
 # Missing in a column of numbers, booleans or times. Among labels, NA may be Namibia.
 NOT_AVAILABLE = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
 MISSING = [*NOT_AVAILABLE, "", "na", "None", "none", "Null", "NaT", "?", "-", ".", "\\N"]
-EXACT_IN_FLOAT64 = 2**53
 NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # Money, percentages and accountants' negatives: surely quantities, but not ours to convert.
 DRESSED_NUMBER = (

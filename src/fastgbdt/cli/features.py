@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from fastgbdt.cli import cells
 from fastgbdt.cli.columns import TEXT, Converter
 from fastgbdt.cli.source import Source, open_source
+from fastgbdt.data.cells import EXACT_IN_FLOAT64
 from fastgbdt.data.encoding import encode
 from fastgbdt.data.matrix import Matrix
 from fastgbdt.data.schema import Column, abridged
@@ -48,7 +49,7 @@ def _kind_of_levels(column: Column) -> str:
     if all(isinstance(level, bool) for level in column.levels):
         return "boolean"
     if column.families == {"number"}:
-        inexact = any(type(x) is int and abs(x) >= cells.EXACT_IN_FLOAT64 for x in column.levels)
+        inexact = any(type(x) is int and abs(x) >= EXACT_IN_FLOAT64 for x in column.levels)
         return TEXT if inexact else "number"
     return min(column.families).removeprefix("zoned ")
 

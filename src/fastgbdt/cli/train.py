@@ -17,6 +17,7 @@ from fastgbdt.cli.columns import ANY, LABELS, Converter
 from fastgbdt.cli.evaluate import Roles, evaluate_file, report
 from fastgbdt.cli.output import check_output, note_empty_rows
 from fastgbdt.cli.source import Source, open_source
+from fastgbdt.data.cells import EXACT_IN_FLOAT64
 from fastgbdt.data.encoding import encode
 from fastgbdt.data.schema import abridged
 from fastgbdt.errors import DataError, ParameterError
@@ -140,7 +141,7 @@ def _check_labels(source: Source, position: int, target: Any) -> None:
 
 def _whole_if_possible(y: NDArray[Any]) -> NDArray[Any]:
     """So that the class 1 is not written 1.0."""
-    if y.dtype.kind == "f" and (np.abs(y) < cells.EXACT_IN_FLOAT64).all() and not (y % 1).any():
+    if y.dtype.kind == "f" and (np.abs(y) < EXACT_IN_FLOAT64).all() and not (y % 1).any():
         return y.astype(np.int64)
     return y
 

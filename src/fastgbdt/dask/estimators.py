@@ -42,7 +42,7 @@ class OnCluster(Estimator):
         params = replace(params, split_method="hist", random_state=seed_for(params, previous))
         with current_client() as client, ExitStack() as stack:
             team = Team(client, share_out(client, [train, validation] if validation else [train]))
-            job = Training(params, _portable(previous), time.monotonic() - started, bool(callbacks))
+            job = Training(params, previous, time.monotonic() - started, bool(callbacks))
             progress = None
             if params.verbose:
                 total = params.n_estimators if isinstance(params.n_estimators, int) else None
@@ -63,7 +63,7 @@ class OnCluster(Estimator):
     def _score(self, X: Any, y: Any, sample_weight: Any, qid: Any = None) -> float:
         if not is_lazy(X):
             return super()._score(X, y, sample_weight, qid)
-        job = partial(_score_share, _portable(self._fitted_model()))
+        job = partial(_score_share, self._fitted_model())
         with current_client() as client:
             team = Team(client, share_out(client, [Given(X, y, sample_weight)]))
             team.run(job)
@@ -76,11 +76,6 @@ class DaskGBDTRegressor(OnCluster, GBDTRegressor):
 
 class DaskGBDTClassifier(OnCluster, GBDTClassifier):
     """`GBDTClassifier`, fitted on Dask arrays or frames by the workers that hold their rows."""
-
-
-def _portable(model: Model | None) -> Any:
-    """Without its cached predictor."""
-    return model and replace(model)
 
 
 def _score_share(model: Model, member: Member, shares: Sequence[Share]) -> None:

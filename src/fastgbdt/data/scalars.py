@@ -24,6 +24,8 @@ TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 TEXT_LIKE_TYPES = ("Interval", "UUID")
 
+NO_COMPLEX = "Complex data not supported. Pass the real and imaginary parts apart."
+
 
 class CellTypeError(DataError, TypeError):
     """A cell holds something that is no single value, such as a list."""
@@ -64,7 +66,7 @@ def measure(value: Any) -> tuple[Kind, float, Clock]:
     if type(value).__name__ == "Period":
         return measure(value.to_timestamp())
     if isinstance(value, complex | np.complexfloating):
-        raise DataError("Complex data not supported. Pass the real and imaginary parts apart.")
+        raise DataError(NO_COMPLEX)
     raise CellTypeError(
         f"it holds {value!r:.40}, of type {type(value).__name__}, but each argument must be a "
         "string, a number, a boolean, a date, a time or a duration. Convert or drop the column."

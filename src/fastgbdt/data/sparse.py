@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgbdt.data.cells import Cells, Numbers
 from fastgbdt.data.matrix import SparseRows
+from fastgbdt.data.scalars import NO_COMPLEX
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.tables import Table, check_shape
 from fastgbdt.errors import DataError
@@ -15,7 +16,7 @@ from fastgbdt.errors import DataError
 def sparse_table(X: Any) -> Table:
     check_shape(X.shape)
     if X.dtype.kind == "c":
-        raise DataError("Complex data not supported. Pass the real and imaginary parts apart.")
+        raise DataError(NO_COMPLEX)
     try:
         rows = _canonical_rows(X)
     except (ValueError, TypeError, IndexError) as error:

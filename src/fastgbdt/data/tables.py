@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastgbdt.data.cells import EXACT_IN_FLOAT64, Cells, read_numpy, read_objects
 from fastgbdt.data.matrix import Matrix
-from fastgbdt.data.scalars import Kind
+from fastgbdt.data.scalars import NO_COMPLEX, Kind
 from fastgbdt.errors import DataError
 from fastgbdt.limits import MAX_COLUMNS, MAX_ROWS, check_limit
 
@@ -49,7 +49,7 @@ def array_table(array: NDArray[Any]) -> Table:
     if array.dtype.names and array.ndim == 1:
         return columns_table({name: array[name] for name in array.dtype.names}, read_sequence)
     if array.dtype.kind == "c":
-        raise DataError("Complex data not supported. Pass the real and imaginary parts apart.")
+        raise DataError(NO_COMPLEX)
     check_shape(array.shape)
     masked = type(array) is not np.ndarray and np.ma.is_masked(array)
     if not masked:
