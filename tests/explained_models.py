@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from random_forests import random_model
+from scipy import sparse
 
 from fastgbdt.data.matrix import SparseRows
 from fastgbdt.data.schema import Column, Schema
@@ -25,7 +26,8 @@ class Explained(ExplainMixin):
         return 2
 
 
-def sparse_rows(csr):
+def sparse_rows(matrix):
+    csr = sparse.csr_array(matrix)
     return SparseRows(csr.indptr.astype("i8"), csr.indices.astype("i4"), csr.data, csr.shape)
 
 

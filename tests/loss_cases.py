@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
+from spread_tables import ThreadPeers
 
 from fastgbdt.data.targets import Targets
 from fastgbdt.losses import Loss, make_loss
-from fastgbdt.peers import Peers
 
 
 class PseudoHuber(Loss):
@@ -96,21 +96,9 @@ def derive(loss, targets, scores, n_threads=1):
     return loss.derivatives(targets, scores, residual, curvature, n_threads), residual, curvature
 
 
-class ThreadPeers(Peers):
-    def __init__(self, rank, board, barrier):
-        self.rank, self.board, self.barrier, self.size = rank, board, barrier, len(board)
-
-    def gather(self, item):
-        self.board[self.rank] = item
-        self.barrier.wait(5)
-        items = list(self.board)
-        self.barrier.wait(5)
-        return items
-
-
 def on_machines(targets, parts, work):
     """`work(targets, rows)` on a thread for each part of the rows."""
-    board, barrier = [None] * len(parts), threading.Barrier(len(parts))
+    board, barrier = [None] * len(parts), threading.Barrier(len(parts), timeout=5)
 
     def run(rank):
         rows = parts[rank]

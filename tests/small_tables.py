@@ -38,9 +38,9 @@ def classification(n_rows=400, n_classes=2, seed=0):
     return X, np.digitize(y, np.linspace(-3, 3, n_classes + 1)[1:-1])
 
 
-def ranking(n_queries=40, seed=0):
-    X, y = classification(n_queries * 10, 4, seed)
-    return X, y, np.repeat(np.arange(n_queries), 10)
+def ranking(seed=0):
+    X, y = classification(400, 4, seed)
+    return X, y, np.repeat(np.arange(40), 10)
 
 
 def rmse(y, predictions):

@@ -1,23 +1,41 @@
 """Tables and settings on which a fit over several machines must equal a fit on one."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
+
+from fastgbdt.peers import Peers
 
 N_ROWS = 6000
 
 
-def mixed_frame(n_rows=N_ROWS, seed=0):
+class ThreadPeers(Peers):
+    """Threads that stand for machines. `board` has a place for each."""
+
+    def __init__(self, rank, board, barrier):
+        self.size, self.rank, self._board, self._barrier = len(board), rank, board, barrier
+
+    def gather(self, item):
+        self._board[self.rank] = item
+        self._barrier.wait()
+        items = deepcopy(self._board)
+        self._barrier.wait()
+        return items
+
+
+def mixed_frame():
     """Sorted by `group`, so that each part of the table has levels and classes of its own."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {
-            "a": rng.normal(size=n_rows),
-            "b": np.where(rng.random(n_rows) < 0.2, np.nan, rng.normal(size=n_rows)),
-            "few": rng.integers(0, 4, n_rows),
-            "flag": rng.random(n_rows) < 0.3,
-            "group": [f"g{i}" for i in np.sort(rng.integers(0, 9, n_rows))],
-            "code": pd.Categorical(rng.integers(0, 300, n_rows)),
-            "late": np.where(np.arange(n_rows) < n_rows // 2, np.nan, rng.random(n_rows)),
+            "a": rng.normal(size=N_ROWS),
+            "b": np.where(rng.random(N_ROWS) < 0.2, np.nan, rng.normal(size=N_ROWS)),
+            "few": rng.integers(0, 4, N_ROWS),
+            "flag": rng.random(N_ROWS) < 0.3,
+            "group": [f"g{i}" for i in np.sort(rng.integers(0, 9, N_ROWS))],
+            "code": pd.Categorical(rng.integers(0, 300, N_ROWS)),
+            "late": np.where(np.arange(N_ROWS) < N_ROWS // 2, np.nan, rng.random(N_ROWS)),
         }
     )
     signal = (
@@ -25,9 +43,9 @@ def mixed_frame(n_rows=N_ROWS, seed=0):
         + frame.b.fillna(1) * frame.few / 2
         + frame.flag
         + np.sin(frame.code.astype(int))
-        + np.arange(n_rows) // (n_rows // 3)
+        + np.arange(N_ROWS) // (N_ROWS // 3)
     )
-    return frame, (signal + rng.normal(size=n_rows)).to_numpy()
+    return frame, (signal + rng.normal(size=N_ROWS)).to_numpy()
 
 
 def labels_of(y):
@@ -37,10 +55,10 @@ def labels_of(y):
     return labels
 
 
-def weights(n_rows=N_ROWS):
+def weights():
     """Zero for the first fifth of the rows and here and there, and largest in the last rows."""
-    weight = np.random.default_rng(1).integers(0, 4, n_rows) * np.linspace(1, 5, n_rows)
-    weight[: n_rows // 5] = 0
+    weight = np.random.default_rng(1).integers(0, 4, N_ROWS) * np.linspace(1, 5, N_ROWS)
+    weight[: N_ROWS // 5] = 0
     return weight
 
 

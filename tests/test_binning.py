@@ -15,8 +15,8 @@ def dataset_of(X, **settings):
     return dataset_for(matrix, schema, targets, [], Settings(n_threads=2, **settings), 1)
 
 
-def edges_of(dataset, feature=0):
-    record = dataset.features[feature]
+def edges_of(dataset):
+    record = dataset.features[0]
     return dataset.edges[record["cell_start"] :][: record["n_ordered"]]
 
 

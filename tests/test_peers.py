@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from spread_tables import N_ROWS, labels_of, mixed_frame, raw_scores, weights
+from spread_tables import N_ROWS, ThreadPeers, labels_of, mixed_frame, raw_scores, weights
 
 from fastgbdt import GBDTClassifier, GBDTRegressor
 from fastgbdt.errors import DataError
-from fastgbdt.peers import Peers
 from fastgbdt.training.intake import Given
 
 X, Y = mixed_frame()
@@ -21,25 +20,15 @@ CUTS, OWNERS = np.array([0, 1, 700, 2000, 2001, 4500, N_ROWS]), np.array([2, 1, 
 FIXED = {"split_method": "hist", "n_estimators": 12, "random_state": 3}
 
 
-class Threads(Peers):
-    def __init__(self, rank, table, barrier):
-        self.size, self.rank, self._table, self._barrier = len(table), rank, table, barrier
-
-    def gather(self, item):
-        self._table[self.rank] = item
-        self._barrier.wait()
-        items = deepcopy(self._table)
-        self._barrier.wait()
-        return items
-
-
 def fit_parts(estimator, parts):
     """Each machine's estimator. `parts` has each one's X, y, weights and part sizes."""
     table, barrier = [None] * len(parts), Barrier(len(parts), timeout=20)
 
     def fit(rank):
         *arguments, sizes = parts[rank]
-        given = Given(*arguments, peers=Threads(rank, table, barrier), part_sizes=np.array(sizes))
+        given = Given(
+            *arguments, peers=ThreadPeers(rank, table, barrier), part_sizes=np.array(sizes)
+        )
         try:
             own = deepcopy(estimator).set_params(n_jobs=1 + rank % 2)
             return own._fit(given, Given(None, None), None)

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import scipy.sparse
 import scipy.special
+from explained_models import sparse_rows
 from numpy.testing import assert_allclose, assert_array_equal
 from random_forests import random_matrix, random_model, reference_leaves, reference_scores
 
@@ -18,7 +18,6 @@ from fastgbdt._core.cpu import instruction_sets
 from fastgbdt._core.predict import Predictor
 from fastgbdt._core.predict_links import Link
 from fastgbdt._core.predict_scorer import Scorer
-from fastgbdt.data.matrix import SparseRows
 from fastgbdt.errors import DataError
 from fastgbdt.estimators.loaded import around
 from fastgbdt.forest import LEAF, NODE, Forest
@@ -34,11 +33,6 @@ SHAPES = {
     "few levels": {"n_rounds": 30, "n_categorical": 3, "n_levels": 6, "max_depth": 5},
     "many levels": {"n_rounds": 20, "n_categorical": 3, "n_levels": 3000, "max_depth": 5},
 }
-
-
-def sparse_rows(matrix):
-    csr = scipy.sparse.csr_array(matrix)
-    return SparseRows(csr.indptr.astype(np.int64), csr.indices, csr.data, csr.shape)
 
 
 def raw_scores(predictor, matrix, n_threads):

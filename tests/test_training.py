@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from small_tables import ROOT, classification, ranking, regression, rmse, same_model
+from spread_tables import ThreadPeers
 
 from fastgbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError, ParameterError
-from fastgbdt.peers import Peers
 from fastgbdt.training.holdout import hold_out
 from fastgbdt.training.problem import Problem, Table
 
@@ -209,18 +209,6 @@ def test_the_split_keeps_queries_whole():
         present = np.unique(query[part.row_ids])
         assert len(present) == n_queries
         np.testing.assert_array_equal(np.diff(part.targets.query_start), present + 1)
-
-
-class ThreadPeers(Peers):
-    def __init__(self, rank, board, barrier):
-        self.rank, self.board, self.barrier, self.size = rank, board, barrier, len(board)
-
-    def gather(self, item):
-        self.board[self.rank] = item
-        self.barrier.wait()
-        items = list(self.board)
-        self.barrier.wait()
-        return items
 
 
 def test_the_split_does_not_depend_on_how_machines_share_the_rows():
