@@ -180,10 +180,11 @@ class Params:
     max_depth: int | Auto | None = _param(
         "auto", "Tree shape", _integers(1) | _NONE | _AUTO,
         "The most splits from root to leaf. Given alone, trees grow level by level with no limit "
-        "on leaves.")
+        "on leaves. None alone keeps a limit on leaves.")
     max_leaf_nodes: int | Auto | None = _param(
         "auto", "Tree shape", _integers(2) | _NONE | _AUTO,
-        "The most leaves per tree, grown best first. Given alone, depth has no limit.")
+        "The most leaves per tree, grown best first. Given alone, depth has no limit. None alone "
+        "keeps a limit on depth.")
     min_samples_leaf: int | Auto | None = _param(
         "auto", "Tree shape", _integers(1) | _NONE | _AUTO,
         "The fewest rows in a leaf, whatever their weights.")
@@ -196,16 +197,20 @@ class Params:
 
     l2_regularization: float | Auto = _param(
         "auto", "Leaves", _FROM_ZERO | _AUTO,
-        "Added to a leaf's sum of second derivatives.")
+        "Added to a leaf's sum of second derivatives. Where leaves are not Newton steps or means, "
+        "as under the Huber loss, it acts on splits only.")
     l1_regularization: float = _param(
         0.0, "Leaves", _FROM_ZERO,
-        "Taken off the size of a leaf's sum of gradients.")
+        "Taken off the size of a leaf's sum of gradients. Only for losses whose leaves are Newton "
+        "steps or means.")
     leaf_smoothing: float | Auto = _param(
         "auto", "Leaves", _FROM_ZERO | _AUTO,
         "Pulls a node's value toward its parent's: halfway for a node of this many rows.")
     max_delta_step: float | Auto | None = _param(
         "auto", "Leaves", _POSITIVE | _NONE | _AUTO,
-        "The largest size of a leaf value, before the learning rate.")
+        "The largest size of a leaf value, before the learning rate. Left alone, it is 1.75 under "
+        "log loss and the Poisson, gamma and Tweedie losses, 4 for ranking, and None under the "
+        "other built-in losses.")
 
     subsample: float | Auto = _param(
         "auto", "Sampling", _FRACTION | _AUTO,
