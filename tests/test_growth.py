@@ -69,15 +69,15 @@ def test_threads_that_grow_their_own_subtrees_give_one_threads_trees(method, opt
         assert_same_forest(threaded, alone)
 
 
-@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize(("n_threads", "budget"), [(1, 0), (2, 0), (2, 400_000), (2, 800_000)])
 @pytest.mark.parametrize("method", ["hist", "exact"])
 def test_dropping_histograms_to_save_memory_does_not_change_the_trees(
-    method, n_threads, monkeypatch
+    method, n_threads, budget, monkeypatch
 ):
     X, y = lopsided_table(np.random.default_rng(1), 20_000)
     options = {"max_leaf_nodes": 80, "subsample": 0.8, "split_method": method}
     expected = boost(X, y, 2, **options)
-    monkeypatch.setattr(rules, "KEPT_HISTOGRAM_BYTES", 0)
+    monkeypatch.setattr(rules, "KEPT_HISTOGRAM_BYTES", budget)
     assert_same_forest(boost(X, y, 2, n_threads=n_threads, **options), expected)
 
 

@@ -12,6 +12,7 @@ from spread_tables import N_ROWS, ThreadPeers, labels_of, mixed_frame, raw_score
 
 from fastgbdt import GBDTClassifier, GBDTRegressor
 from fastgbdt.errors import DataError
+from fastgbdt.training import derivatives
 from fastgbdt.training.intake import Given
 
 X, Y = mixed_frame()
@@ -103,6 +104,11 @@ def test_several_outputs(strategy):
 def test_two_classes(loss, weight):
     estimator = GBDTClassifier(**FIXED, loss=loss, early_stopping=True, scoring="roc_auc")
     assert_same_fit(estimator, X, Y > 1, weight)
+
+
+def test_only_some_machines_go_class_by_class(monkeypatch):
+    monkeypatch.setattr(derivatives, "ROWS_A_THREAD", 1000)
+    assert_same_fit(GBDTClassifier(**FIXED), X, np.digitize(Y, np.quantile(Y, [0.3, 0.7])))
 
 
 def test_a_class_of_zero_weight_leaves_every_machine():

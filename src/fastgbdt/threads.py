@@ -8,10 +8,10 @@ from pathlib import Path
 from fastgbdt._core.pool import MAX_THREADS
 
 
-def thread_count(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        return usable_cores()
-    return min(n_jobs, MAX_THREADS) if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs)
+def thread_count(n_jobs: int | None, n_cores: int | None = None) -> int:
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, MAX_THREADS)
+    return max(1, (n_cores or usable_cores()) + 1 + (n_jobs or -1))
 
 
 @functools.cache  # a one-row prediction takes less time than counting; each fit counts anew

@@ -4,7 +4,7 @@ The crew only works ahead: which buds it reaches, and in what order, never chang
 """
 
 from fastgbdt._core.expansion cimport children_can_split, expand, expansion_work, sprout
-from fastgbdt._core.growing cimport Bud, Growth, larger_child, smaller_child
+from fastgbdt._core.growing cimport Bud, Growth, larger_child, promise, smaller_child
 from fastgbdt._core.heap cimport entries, pop, pop_last, push
 from fastgbdt._core.machine cimport bits_double, double_bits
 from fastgbdt._core.pool cimport (
@@ -17,6 +17,9 @@ cdef enum:  # in cells
     WORK_WORTH_SHARING = 300_000  # a lone bud with more is left for all threads together
     MOST_WORK = 200_000_000      # for one thread, so that Ctrl-C need not wait
     MOST_CELLS = 20_000          # a thread, in a histogram; wider tables divide well by columns
+
+cdef enum:
+    LEAST_HISTOGRAMS = 4  # for each thread, within half of the budget
 
 cdef struct Crew:
     Workspace* space
@@ -49,7 +52,7 @@ cdef void offer(Growth* growth, Hand* hand, Bud* bud) noexcept nogil:
     """Without a limit on leaves, the deepest and then the largest stays in its thread's cache."""
     cdef double priority = bud.depth + 1 - 1.0 / bud.count
     if growth.rules.max_leaves:
-        priority = bud.split.gain - bud.chance
+        priority = promise(bud)
     if not push(&hand.waiting, priority, bud):
         growth.out_of_memory = True
 
@@ -60,7 +63,7 @@ cdef Bud* take(Crew* crew, Hand* own) noexcept nogil:
     cdef Hand* other
     cdef bint best_first = own.growth.rules.max_leaves > 0
     cdef double top, best = bits_double(atomic_read(&own.top))
-    cdef int i, n_hands = crew.space.growth.n_threads
+    cdef int i, n_hands = own.growth.n_hands
     cdef Bud* bud = NULL
     if best_first:
         best *= 1 + <double>atomic_read(&crew.buds_left) / crew.most_buds
@@ -102,7 +105,7 @@ cdef void work_task(void* context, int64_t index, int slot) noexcept nogil:
     cdef int64_t spins = 0, most_histograms = hand.most_histograms
     cdef double work, total = 0
     cdef Bud* bud
-    hand.most_histograms = most_histograms // alone.n_threads + 2
+    hand.most_histograms = most_histograms // (2 * alone.n_hands)
     hand.growth, alone.n_threads, alone.scratch = &alone, 1, alone.scratch + slot
     while atomic_read(&crew.n_open) and atomic_read(&crew.buds_left) > 0:
         bud = take(crew, hand)
@@ -129,7 +132,8 @@ cdef bint suits_crew(const Workspace* space, int64_t splits_left) noexcept nogil
     cdef const Bud* bud
     cdef double work = 0
     if (n_threads == 1 or growth.peers or splits_left < 3 * n_threads
-            or growth.table.n_cells > MOST_CELLS * n_threads):
+            or growth.table.n_cells > MOST_CELLS * n_threads
+            or space.hands.most_histograms < 2 * LEAST_HISTOGRAMS * n_threads):
         return False
     for i in range(min(space.frontier.size, 8 * n_threads)):
         bud = entries(&space.frontier)[i].bud
@@ -146,7 +150,7 @@ cdef int run_crew(Workspace* space, int64_t most_buds) except -1 nogil:
     cdef Bud* bud
     cdef int64_t i, slot
     crew.space, crew.most_buds, crew.buds_left, crew.n_open = space, most_buds, most_buds, 0
-    for slot in range(growth.n_threads):
+    for slot in range(growth.n_hands):
         space.hands[slot].waiting.size = 0
     for i in range(space.frontier.size):
         bud = entries(&space.frontier)[i].bud
@@ -154,7 +158,7 @@ cdef int run_crew(Workspace* space, int64_t most_buds) except -1 nogil:
             slot = (2 * bud.position + bud.count) * growth.n_threads // (2 * growth.n_sampled)
             offer(growth, &space.hands[slot], bud)
             crew.n_open += 1
-    for slot in range(growth.n_threads):
+    for slot in range(growth.n_hands):
         unlock(&space.hands[slot])
     return 0 if growth.out_of_memory else parallel_for(work_task, &crew, growth.n_threads,
                                                        growth.n_threads)

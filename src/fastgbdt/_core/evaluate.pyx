@@ -9,8 +9,8 @@ from fastgbdt._core.growing cimport (
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.histogram cimport accumulate, add_raw, cumulate, subtract, sum_own_rows
 from fastgbdt._core.machine cimport round_up
-from fastgbdt._core.memory cimport carve, reserve, sum_integers
-from fastgbdt._core.pool cimport parallel_for
+from fastgbdt._core.memory cimport carve, reserve_blank, sum_integers
+from fastgbdt._core.pool cimport MAX_SLOTS, parallel_for
 from fastgbdt._core.refine cimport beats
 from fastgbdt._core.search cimport search_feature, settle_split
 from fastgbdt._core.table cimport Feature, Group
@@ -194,12 +194,14 @@ cdef int64_t cut_into_pieces(Step* step, double work) noexcept nogil:
     """Divide by rows the sums that are a good part of a thread's share. Returns the pieces made.
 
     If any is divided, the other large sums become one piece each, to run at the same time.
+    So do all sums where they would leave several threads idle, which can then share the search.
     """
     cdef const Growth* growth = step.growth
     cdef int64_t index, part, n, n_pieces = 0
     cdef int pair, group
     cdef double share
-    cdef bint divides = False
+    cdef bint is_narrow = growth.table.n_groups * step.n_pairs + 2 < growth.n_threads
+    cdef bint divides = is_narrow
     for index in range(growth.table.n_groups * step.n_pairs):
         group, pair = index // step.n_pairs, index % step.n_pairs
         share = work_of(growth, &step.pairs[pair], group) * growth.n_threads / (work + 1)
@@ -207,6 +209,7 @@ cdef int64_t cut_into_pieces(Step* step, double work) noexcept nogil:
                 step.pairs[pair].built.count // LEAST_PIECE_ROWS)
         if growth.table.n_groups % growth.n_threads == 0 and share < 1.25:
             n = 0  # whole groups already divide evenly
+        n = max(n, <int64_t>is_narrow)
         divides |= n > 1
         step.first_piece[index] = n_pieces
         for part in range(n):
@@ -218,20 +221,22 @@ cdef int64_t cut_into_pieces(Step* step, double work) noexcept nogil:
     return n_pieces * divides
 
 
+cdef inline int thread_near(const Step* step, int64_t i) noexcept nogil:
+    return (2 * step.pieces[i].part + 1) * step.growth.n_threads // (2 * step.pieces[i].n_parts)
+
+
 cdef void order_pieces(Step* step, int64_t n_pieces) noexcept nogil:
     """By where their rows lie, so that a thread sums the rows that it has just partitioned."""
-    cdef int64_t i, place
-    cdef const Piece* pieces = step.pieces
-    cdef const Piece* other
+    cdef int32_t[MAX_SLOTS + 1] places
+    cdef int64_t i
+    memset(places, 0, 4 * (step.growth.n_threads + 1))
     for i in range(n_pieces):
-        place = i
-        while place:
-            other = &pieces[step.order[place - 1]]
-            if (2 * other.part + 1) * pieces[i].n_parts <= (2 * pieces[i].part + 1) * other.n_parts:
-                break
-            step.order[place] = step.order[place - 1]
-            place -= 1
-        step.order[place] = i
+        places[thread_near(step, i) + 1] += 1
+    for i in range(step.growth.n_threads):
+        places[i + 1] += places[i]
+    for i in range(n_pieces):
+        step.order[places[thread_near(step, i)]] = i
+        places[thread_near(step, i)] += 1
 
 
 cdef int count_stripes(const Step* step, int64_t n_sums, int n_threads) noexcept nogil:
@@ -240,7 +245,8 @@ cdef int count_stripes(const Step* step, int64_t n_sums, int n_threads) noexcept
     for i in range(n_sums):
         if step.first_piece[i] == step.first_piece[i + 1]:
             return 1
-    return max(min(n_threads, step.growth.table.n_cells // LEAST_STRIPE_CELLS) // n_sums, 1)
+    cdef int64_t n_cells = step.growth.table.n_cells // step.growth.table.n_groups
+    return max(min((n_threads + n_sums - 1) // n_sums, n_cells // LEAST_STRIPE_CELLS), 1)
 
 
 cdef int64_t* copy_message(const Step* step, int64_t* message, bint outward) noexcept nogil:
@@ -274,13 +280,13 @@ cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory
     cdef Step step
     cdef int64_t i, used, n_features = growth.table.n_features
     cdef int64_t n_tasks = growth.table.n_groups * n_pairs
-    cdef int64_t most_pieces = min(n_tasks, <int64_t>PIECES_A_SHARE) * growth.n_threads
+    cdef int64_t most_pieces = min(n_tasks, <int64_t>PIECES_A_SHARE + 1) * growth.n_threads
     cdef char* base = NULL
     cdef uint8_t* allowed
     cdef int64_t* message
     step.growth, step.pairs, step.n_pairs = growth, pairs, n_pairs
     step.n_runs = min(n_features, max(growth.table.n_groups, 8 * growth.n_threads // n_pairs))
-    cdef int64_t most_tasks = max(n_tasks, growth.n_threads, n_pairs * step.n_runs)
+    cdef int64_t most_tasks = max(n_tasks + growth.n_threads, n_pairs * step.n_runs)
     step.raw_size = round_up(growth.raw_cells * (growth.layout.row_width + 1), 8)
     for _ in range(2):  # first to measure, then to place
         used = 0
@@ -293,7 +299,7 @@ cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory
         step.raws = <int64_t*>carve(base, &used, 8 * most_pieces * step.raw_size)
         message = <int64_t*>carve(base, &used, 8 * (growth.peers != NULL) * n_pairs
                                   * growth.layout.n_lanes * growth.lane_stride)
-        base = <char*>reserve(memory, used)
+        base = <char*>reserve_blank(memory, used)
         if not base:
             growth.out_of_memory = True
             return 0

@@ -101,10 +101,9 @@ cdef int expand(Hand* hand, Bud** buds, int n_buds) except -1 nogil:
         else:
             larger.histogram = take_histogram(hand)
             pairs[n_pairs] = Pair(larger, NULL)
-            if not can_split(hand.growth, smaller):
-                n_pairs += 1
-                continue
             n_pairs += 1
+            if not can_split(hand.growth, smaller):
+                continue
             pairs[n_pairs] = Pair(smaller, NULL)
         smaller.histogram = take_histogram(hand)
         n_pairs += 1
@@ -118,7 +117,7 @@ cdef int plant(Workspace* space) except -1 nogil:
     cdef Hand* hand = space.hands
     cdef Batch batch = Batch(growth, &space.root, 1)
     cdef int k
-    for k in range(growth.n_threads):
+    for k in range(growth.n_hands):
         space.hands[k].n_buds = 0
     growth.n_segments = growth.n_shards * (2 if growth.inputs.in_sample else 1)
     cdef Bud* root = new_bud(hand)

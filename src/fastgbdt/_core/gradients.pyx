@@ -313,6 +313,8 @@ cdef class Kernel:
                 and has_shape(residual, n_outputs, n) and has_shape(curvature, n_outputs, n)
                 and length(parameters) == n_outputs and (weight is None or length(weight) == n)):
             raise ValueError("Targets, scores and derivatives differ in shape.")
+        if self.formula == softmax_class and normalisers is None:
+            raise ValueError("One class's derivatives need the normalisers.")
         if n == 0:
             return 0.0
         cdef int64_t n_chunks = (n + CHUNK - 1) // CHUNK

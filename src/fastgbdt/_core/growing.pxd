@@ -33,7 +33,7 @@ cdef struct Rules:
     int n_interaction_words
     bint monotone
     double threshold_noise
-    int64_t histogram_bytes  # the most that may wait for their buds' turn
+    int64_t histogram_bytes  # that may wait for their buds' turn; a crew may add half as much
     bint weighs_chance  # whether anything reads `Scale.dispersion`
 
 cdef struct Layout:
@@ -219,6 +219,11 @@ cdef inline int64_t shard_start(const Growth* growth, int64_t shard) noexcept no
 
 cdef inline int64_t shard_word(const Growth* growth, int64_t shard) noexcept nogil:
     return (shard_start(growth, shard) + 63) // 64
+
+
+cdef inline double promise(const Bud* bud) noexcept nogil:
+    """What best-first growth ranks buds by."""
+    return bud.split.gain - bud.chance
 
 
 cdef inline Bud* larger_child(const Bud* bud) noexcept nogil:

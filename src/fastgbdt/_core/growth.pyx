@@ -1,7 +1,7 @@
 """Grows one tree, depth-wise or best-first, under either split method.
 
-Several nodes are expanded at once, to give threads enough to do. Best-first growth may so expand
-a node that it never keeps; the tree is the same as if it had not.
+Several nodes are expanded at once, by all threads in a step or by a crew (crew.pyx). Best-first
+growth may so expand a node that it never keeps; the tree is the same as if it had not.
 """
 
 from libc.math cimport INFINITY
@@ -11,7 +11,7 @@ from fastgbdt._core.crew cimport run_crew, suits_crew
 from fastgbdt._core.expansion cimport (
     MOST_BATCH, children_can_split, expand, expansion_work, plant, sprout,
 )
-from fastgbdt._core.growing cimport Bud, Growth
+from fastgbdt._core.growing cimport Bud, Growth, promise
 from fastgbdt._core.heap cimport entries, pop, push
 from fastgbdt._core.machine cimport prefetch
 
@@ -21,7 +21,7 @@ cdef enum:
 
 cdef void add_to_frontier(Workspace* space, Bud* bud) noexcept nogil:
     """Without a limit on leaves, any order gives the same tree: deepest first saves memory."""
-    cdef double priority = bud.split.gain - bud.chance
+    cdef double priority = promise(bud)
     if not space.growth.rules.max_leaves:
         priority = INFINITY if bud.left else bud.depth
     if bud.split.gain and not push(&space.frontier, priority, bud):
@@ -68,7 +68,7 @@ cdef void fetch_buds(const Workspace* space) noexcept nogil:
     """From the other threads' caches all at once, before they are visited one by one."""
     cdef int64_t slot, i
     cdef const Bud* bud
-    for slot in range(1, space.growth.n_threads):
+    for slot in range(1, space.growth.n_hands):
         for i in range(space.hands[slot].n_buds):
             bud = (<Bud**>space.hands[slot].buds.data)[i]
             prefetch(bud)

@@ -161,5 +161,7 @@ def add_to_scores(scores, int64_t first_output, leaf_of_row, tree_start, values,
     cdef Update job = Update(read_trees(None, tree_start, values),
                              doubles(scores) + first_output * n_rows,
                              <int32_t*>packed(leaf_of_row, NPY_INT32), n_rows)
+    if not 0 <= first_output <= length(scores) - job.trees.n_trees * job.trees.width:
+        raise ValueError("The trees have more outputs than the scores.")
     with nogil:
         parallel_for(update_task, &job, (n_rows + ROWS_A_TASK - 1) // ROWS_A_TASK, n_threads)

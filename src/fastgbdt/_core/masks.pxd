@@ -1,5 +1,5 @@
 # A large node keeps its rows as a mask, a bit for each row of the table, and is split 64 rows to an
-# instruction. A small one keeps a list. Only lists are summed, and only the smaller child's.
+# instruction. A small one keeps a list. Only lists are summed, usually the smaller child's.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy

@@ -11,6 +11,8 @@ cdef struct Buffer:  # grows on demand; starts zeroed
 cdef void* allocate(int64_t size) noexcept nogil
 # Room for `size` bytes, with the contents kept; NULL on failure.
 cdef void* reserve(Buffer* buffer, int64_t size) noexcept nogil
+# The same, without the contents, whose pages then stay untouched.
+cdef void* reserve_blank(Buffer* buffer, int64_t size) noexcept nogil
 
 # The seam between machines: replace each number by its sum over all of them.
 cdef int sum_integers(PyObject* peers, int64_t* data, int64_t n) except -1 nogil

@@ -47,6 +47,13 @@ cdef void* reserve(Buffer* buffer, int64_t size) noexcept nogil:
     return buffer.data
 
 
+cdef void* reserve_blank(Buffer* buffer, int64_t size) noexcept nogil:
+    if size > buffer.size:
+        free(buffer.data)
+        buffer.data, buffer.size = NULL, 0
+    return reserve(buffer, size)
+
+
 cdef int sum_integers(PyObject* peers, int64_t* data, int64_t n) except -1 nogil:
     return sum_in_place(peers, <char*>data, n, b"i8") if peers else 0
 

@@ -6,6 +6,9 @@ cdef extern from "atomics.h" nogil:
     int64_t atomic_add(int64_t*, int64_t)  # returns the old value
     bint atomic_swap_if(int64_t*, int64_t, int64_t)
 
+cdef enum:
+    MAX_SLOTS = 256
+
 # `slot` is below `n_threads` and no two running tasks share one: use it to pick scratch memory.
 ctypedef void (*Task)(void* context, int64_t index, int slot) noexcept nogil
 

@@ -32,7 +32,6 @@ cdef extern from "atomics.h" nogil:
     int64_t last_signal_check
 
 cdef enum:
-    MAX_SLOTS = 256
     MAX_TEAMS = 8  # callers beyond this many at once work alone
     SPINS_PER_YIELD = 64
     IDLE_NS = 300_000  # outlasts the Python between two kernel calls

@@ -8,7 +8,7 @@ from fastgbdt._core.growing cimport (
     COUNT_BITS, SUM_BITS, Layout, Mass, Scale, threads_for,
 )
 from fastgbdt._core.machine cimport lane_sum, round_up, to_integer
-from fastgbdt._core.memory cimport reserve, sum_doubles, sum_integers
+from fastgbdt._core.memory cimport reserve_blank, sum_doubles, sum_integers
 from fastgbdt._core.pool cimport parallel_for
 
 cdef enum:
@@ -220,7 +220,7 @@ cdef int quantize(Growth* growth, Buffer* memory, Buffer* partials,
     cdef int64_t n = growth.layout.n_outputs, n_rows = growth.table.n_rows
     cdef int64_t n_chunks = (n_rows + CHUNK - 1) // CHUNK, n_parts = (n_chunks + 1) * n
     cdef int n_threads = threads_for(growth, 4 * n_rows * n)
-    cdef Tally* tallies = <Tally*>reserve(partials, n_parts * (sizeof(Tally) + sizeof(double)))
+    cdef Tally* tallies = <Tally*>reserve_blank(partials, n_parts * (sizeof(Tally) + 8))
     growth.out_of_memory = not tallies
     if growth.out_of_memory:
         return 0
@@ -234,7 +234,7 @@ cdef int quantize(Growth* growth, Buffer* memory, Buffer* partials,
         choose_scales(growth)
         growth.gradients = growth.lent_lane
         if not growth.lent_lane or growth.layout.row_width > 1:
-            growth.gradients = <int64_t*>reserve(memory, n_rows * growth.layout.row_width * 8)
+            growth.gradients = <int64_t*>reserve_blank(memory, 8 * n_rows * growth.layout.row_width)
         growth.out_of_memory = not growth.gradients
         if growth.out_of_memory:
             return 0

@@ -91,7 +91,7 @@ cdef void close_hand(Hand* hand) noexcept nogil:
 
 cdef void close_workspace(Workspace* space) noexcept nogil:
     cdef int i
-    for i in range(space.growth.n_threads if space.hands else 0):
+    for i in range(space.growth.n_hands if space.hands else 0):
         close_hand(&space.hands[i])
     free(space.hands)
     free(space.frontier.memory.data)
@@ -116,7 +116,7 @@ cdef void fit_to_layout(Workspace* space) noexcept nogil:
         growth.scratch[i].scores = <double*>growth.scratch[i].cells + cells_size
         growth.scratch[i].limits = growth.scratch[i].scores + stride
         growth.scratch[i].members = <int32_t*>(growth.scratch[i].limits + stride)
-    for i in range(growth.n_threads):
+    for i in range(growth.n_hands):
         if growth.layout.n_lanes != space.histogram_lanes:
             free_histograms(&space.hands[i])
         reclaim_histograms(&space.hands[i])

@@ -9,6 +9,7 @@ from fastgbdt.dask.member import Member
 from fastgbdt.dask.shares import Share, assemble
 from fastgbdt.model import Model
 from fastgbdt.params import Params
+from fastgbdt.threads import thread_count
 from fastgbdt.training.fit import Fit
 from fastgbdt.training.intake import read_problem
 from fastgbdt.training.progress import Callback, Progress, Round
@@ -28,8 +29,7 @@ class Training:
 
     def __call__(self, member: Member, shares: Sequence[Share]) -> None:
         started, params = time.monotonic() - self.seconds_spent, self.params
-        n_jobs = params.n_jobs or -1
-        n_jobs = n_jobs if n_jobs > 0 else max(1, member.n_threads + 1 + n_jobs)
+        n_jobs = thread_count(params.n_jobs, member.n_threads)
         params = replace(params, n_jobs=n_jobs, verbose=False)
         fit = self._prepare(params, member, shares)
         checkpoint_due = 0.0

@@ -109,7 +109,7 @@ class Booster:
         self._derivatives.turn_to(self._scores, output)
         tree_start, nodes, set_words, sums = self._grower.grow(in_sample, seed, output)
         bound = settings.max_delta_step or math.inf
-        values = self._leaf_values(tree_start, sums, bound)
+        values = self._leaf_values(output, tree_start, sums, bound)
         if settings.leaf_smoothing:
             smooth_values(nodes, tree_start, values, sums, bound, settings.leaf_smoothing)
         if not finish_values(nodes, tree_start, values, self._signs, bound, settings.learning_rate):
@@ -140,7 +140,7 @@ class Booster:
         )
 
     def _leaf_values(
-        self, tree_start: NDArray[np.int64], sums: NDArray[np.float64], bound: float
+        self, output: int, tree_start: NDArray[np.int64], sums: NDArray[np.float64], bound: float
     ) -> NDArray[np.float64]:
         loss, settings = self._loss, self._settings
         if loss.leaves_from_sums:
@@ -148,11 +148,12 @@ class Booster:
             return newton_values(sums, l1, l2, loss.newton_scale, bound)
         values = np.empty(sums.shape[:2])
         for tree, leaf_of_row in enumerate(self._grower.leaf_of_row):
+            first = output + tree
             leaves = leaf_of_row if settings.subsample == 1 else np.maximum(leaf_of_row, -1)
             of_tree = values[tree_start[tree] : tree_start[tree + 1]]
             for k in range(sums.shape[1]):
                 of_tree[:, k] = loss.leaf_values(
-                    self._targets, self._scores, tree + k, leaves, len(of_tree), settings.n_threads
+                    self._targets, self._scores, first + k, leaves, len(of_tree), settings.n_threads
                 )
         return values
 

@@ -53,6 +53,7 @@ class OneClassAtATime(Derivatives):
 
 
 def derivatives_for(loss: Loss, targets: Targets, leaf_width: int, n_threads: int) -> Derivatives:
+    """Machines of one fit may choose differently, as both ways make the same sums in one order."""
     is_long = targets.n_rows >= ROWS_A_THREAD * n_threads
     if is_long and leaf_width == 1 and isinstance(loss, SoftmaxLogLoss):
         return OneClassAtATime(loss, targets, n_threads)

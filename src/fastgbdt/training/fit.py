@@ -57,7 +57,7 @@ class Fit:
         self,
         callbacks: Sequence[Callback],
         started: float,
-        watch: PilotWatcher | None = None,
+        pilot_watcher: PilotWatcher | None = None,
         watchers: Sequence[Callback] = (),
     ) -> None:
         """`started` is the `time.monotonic` from which max_time counts."""
@@ -80,7 +80,8 @@ class Fit:
         with ExitStack() as stack:
             progress = stack.enter_context(closing(Progress())) if params.verbose else None
             if is_automatic:
-                planned = self._plan(problem, refits, progress.show_pilots if progress else watch)
+                watch = progress.show_pilots if progress else pilot_watcher
+                planned = self._plan(problem, refits, watch)
                 chosen = defaults.choose(planned, self._problem, self._loss, self._rounds_done)
             if progress:
                 progress.total = None if is_open and not refits else chosen.n_estimators
