@@ -1,4 +1,4 @@
-"""Both prediction methods against a naive walk, bit for bit."""
+"""Every prediction method against a naive walk, bit for bit."""
 
 import os
 import pickle
@@ -14,6 +14,7 @@ from explained_models import sparse_rows
 from numpy.testing import assert_allclose, assert_array_equal
 from random_forests import random_matrix, random_model, reference_leaves, reference_scores
 
+from fastgbdt._core import INSTRUCTION_SET
 from fastgbdt._core.cpu import instruction_sets
 from fastgbdt._core.predict import Predictor
 from fastgbdt._core.predict_links import Link
@@ -68,6 +69,49 @@ def full_trees(rng, n_trees, depth, n_features, draw):
     nodes["missing_left"] = rng.integers(2, size=nodes.shape)
     values, starts = rng.normal(size=(nodes.size, 1)), size * np.arange(n_trees + 1)
     return Forest(n_features, np.ones(1), starts, nodes.ravel(), values, np.empty(0, np.uint32))
+
+
+def check_row_by_row(forest, matrix, is_swept):
+    """A batch builds the plans, from which single rows are then swept where that pays."""
+    predictor, expected = Predictor(forest), reference_scores(forest, matrix)
+    raw_scores(predictor, np.tile(matrix, (20, 1)), 1)
+    for size in (1, 2):
+        found = [raw_scores(predictor, rows, 1) for rows in np.split(matrix, len(matrix) // size)]
+        assert_array_equal(np.concatenate(found), expected)
+    assert (predictor.sweeper is not None) == (is_swept and INSTRUCTION_SET == "avx512")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"n_rounds": 128},
+        {"n_rounds": 300, "n_features": 20, "max_depth": 7, "leaf_chance": 0.35},
+        {"n_rounds": 43, "n_outputs": 3},
+        {"n_rounds": 200, "n_outputs": 11, "vector": True},
+    ],
+)
+def test_single_rows_through_many_small_trees(shape, dtype):
+    model = random_model(3, **shape)
+    with np.errstate(over="ignore"):
+        matrix = random_matrix(model, 200, 4).astype(dtype)
+    check_row_by_row(model.forest, matrix, True)
+
+
+@pytest.mark.parametrize(
+    ("n_trees", "depth", "n_features", "is_swept"),
+    [(300, 6, 2, True), (300, 6, 30, True), (127, 8, 1, True), (600, 6, 1, False)],
+)
+def test_single_rows_where_a_column_has_more_thresholds_than_a_byte_holds(
+    n_trees, depth, n_features, is_swept
+):
+    rng = np.random.default_rng(n_features)
+    forest = full_trees(rng, n_trees, depth, n_features, lambda shape: rng.normal(size=shape))
+    matrix = rng.choice(forest.nodes["threshold"], (300, n_features))
+    matrix = np.nextafter(matrix, matrix + rng.integers(-1, 2, matrix.shape))
+    for special in (np.nan, np.inf, -np.inf):
+        matrix[rng.random(matrix.shape) < 0.05] = special
+    check_row_by_row(forest, matrix, is_swept)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
 
 from fastgbdt._core.predict_data cimport Job, Rows, Trees
+from fastgbdt._core.predict_sweep cimport Sweeper
 from fastgbdt._core.predict_walk cimport Walker
 
 
@@ -12,6 +13,8 @@ cdef class Predictor:
     cdef int64_t n_outputs
     cdef double steps_per_row
     cdef Walker walker
+    cdef readonly Sweeper sweeper  # None until it pays
+    cdef bint may_sweep
     cdef int64_t most_nodes  # in any one tree
     cdef double forgone  # the cycles that plans would have saved so far
     cdef readonly list plans  # None until they pay
@@ -24,6 +27,8 @@ cdef class Predictor:
     cdef double n_columns(self) noexcept
     cdef double walk_cycles(self, const Rows* rows) noexcept
     cdef double block_cycles(self, const Rows* rows) noexcept
+    cdef double sweep_cycles(self, const Job* job) noexcept
+    cdef bint sweep(self, const Job* job, bint is_brief) except -1
     cdef double n_splits(self) noexcept
     cdef int run(self, const Job* job, int n_threads) except -1
     cdef int run_plans(self, const Job* job, int n_threads) except -1

@@ -1,6 +1,6 @@
-"""Sends rows through a forest, by whichever of two methods is cheaper. Both give the same bits."""
+"""Sends rows through a forest, by the cheapest of three methods. All give the same bits."""
 
-from libc.math cimport ceil, log2
+from libc.math cimport INFINITY, ceil, log2
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastgbdt._core.arrays cimport (
@@ -13,6 +13,9 @@ from fastgbdt._core.predict_blocks cimport run_plan
 from fastgbdt._core.predict_data cimport finish_task, start_task
 from fastgbdt._core.predict_masks cimport BLOCK_ROWS
 from fastgbdt._core.predict_plan cimport MAX_TREE_NODES, Plan, make_plans
+from fastgbdt._core.predict_sweep cimport (
+    ABREAST, LOOKS_UP_BYTES, MOST_KEYS, MOST_LEAVES, MOST_TREES,
+)
 from fastgbdt._core.tree cimport Node
 
 from dataclasses import replace
@@ -28,6 +31,9 @@ cdef enum:  # rough costs in cycles, which only ever decide how a result is reac
     WALK_STEP = 3
     WALK_COLUMN = 3
     WALK_ROW = 150
+    SWEEP_RUNG = 10
+    SWEEP_TREE = 2
+    SWEEP_COLUMN = 16
     PLAN_START = 20_000
     PLAN_SPLIT = 120
     BLOCK_SPLIT = 7
@@ -118,6 +124,9 @@ cdef class Predictor:
             leaf_width=leaves.n_columns, per_round=self.n_outputs // leaves.n_columns,
         )
         self.measure_trees(nodes.size)
+        self.may_sweep = (LOOKS_UP_BYTES and not self.trees.has_sets
+                          and self.most_nodes < 2 * MOST_LEAVES
+                          and self.trees.n_trees <= MOST_TREES)
 
     cdef int measure_trees(self, int64_t n_nodes) except -1:
         cdef int64_t tree, first, end
@@ -198,6 +207,35 @@ cdef class Predictor:
         cdef double n_rows = rows.values.n_rows
         return BLOCKS_START + per_block * ceil(n_rows / BLOCK_ROWS) + per_row * n_rows
 
+    cdef double sweep_cycles(self, const Job* job) noexcept:
+        """Infinite where it does not serve."""
+        cdef double n_columns = self.n_columns()
+        if not self.may_sweep or job.leaf_size or job.rows.row_start or n_columns > MOST_KEYS:
+            return INFINITY
+        cdef double n_rungs = max(self.n_splits() / ABREAST, self.most_nodes / 2.0)
+        if self.sweeper is not None:
+            n_rungs = self.sweeper.total_rungs
+        return job.output.n_rows * (
+            WALK_ROW + SWEEP_RUNG * n_rungs + SWEEP_TREE * self.trees.n_trees
+            + SWEEP_COLUMN * n_columns
+        )
+
+    cdef bint sweep(self, const Job* job, bint is_brief) except -1:
+        """False if the plans turn out not to suit it."""
+        cdef Sweeper sweeper = self.sweeper
+        if sweeper is None:
+            sweeper = Sweeper()
+            self.may_sweep = len(self.plans) == 1 and sweeper.prepare(self.plans[0])
+            if not self.may_sweep:
+                return False
+            self.sweeper = sweeper
+        if is_brief:
+            sweeper.run(job)
+        else:
+            with nogil:
+                sweeper.run(job)
+        return True
+
     cdef double n_splits(self) noexcept:
         return (self.trees.start[self.trees.n_trees] - self.trees.start[0]) / 2.0
 
@@ -209,7 +247,8 @@ cdef class Predictor:
             return 0
         cdef double walking = self.walk_cycles(&job.rows)
         cdef bint can_plan = self.most_nodes <= MAX_TREE_NODES
-        cdef double saving = walking - self.block_cycles(&job.rows) if can_plan else 0
+        cdef double in_blocks = self.block_cycles(&job.rows) if can_plan else INFINITY
+        cdef double sweeping = self.sweep_cycles(job), saving = walking - min(in_blocks, sweeping)
         if walking < WORTH_THREADS:
             n_threads = 1
         n_threads = max(1, min(n_threads, max_threads))
@@ -218,7 +257,11 @@ cdef class Predictor:
             if self.forgone > PLAN_START + PLAN_SPLIT * self.n_splits():
                 self.plans = make_plans(&self.trees)
         if saving > 0 and self.plans is not None:
-            return self.run_plans(job, n_threads)
+            if (sweeping < min(in_blocks, walking / min(n_threads, job.output.n_rows))
+                    and self.sweep(job, sweeping < WORTH_RELEASING_GIL)):
+                return 0
+            if in_blocks < walking:
+                return self.run_plans(job, n_threads)
         cdef Walker walker = self.walker
         if walker is None:
             walker = Walker()

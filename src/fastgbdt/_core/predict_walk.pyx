@@ -20,6 +20,7 @@ import numpy as np
 cdef enum:
     TREES_IN_STEP = 16
     ROWS_PER_TASK = 4
+    GATHERED = 256
     STACK_KEYS = 2048
     IS_SET = 1 << 30  # in `Step.key`
 
@@ -38,10 +39,17 @@ cdef inline void put_keys(uint64_t* keys, double x) noexcept nogil:
 
 cdef inline void read_dense(const Route* route, Strided row, Kind kind,
                             uint64_t* keys) noexcept nogil:
+    """The values are gathered first, so that their keys are made a vector at a time."""
     cdef const int32_t* used = route.used
-    cdef int64_t i
-    for i in range(route.n_used):
-        put_keys(keys + 2 * (i + 1), number_at(cell(&row, 0, used[i]), kind))
+    cdef double[GATHERED] values
+    cdef int64_t i, n, n_left = route.n_used
+    while n_left:
+        n = min(n_left, <int64_t>GATHERED)
+        for i in range(n):
+            values[i] = number_at(cell(&row, 0, used[i]), kind)
+        for i in range(n):
+            put_keys(keys + 2 * (i + 1), values[i])
+        used, keys, n_left = used + n, keys + 2 * n, n_left - n
 
 
 cdef void read_keys(const Route* route, const Rows* rows, int64_t row,
