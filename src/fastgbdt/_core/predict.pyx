@@ -16,6 +16,7 @@ from fastgbdt._core.predict_plan cimport MAX_TREE_NODES, Plan, make_plans
 from fastgbdt._core.predict_sweep cimport (
     ABREAST, LOOKS_UP_BYTES, MOST_KEYS, MOST_LEAVES, MOST_TREES,
 )
+from fastgbdt._core.predict_walk cimport ROWS_PER_TASK
 from fastgbdt._core.tree cimport Node
 
 from dataclasses import replace
@@ -246,6 +247,7 @@ cdef class Predictor:
             finish_task(job, 0, job.output.n_rows)
             return 0
         cdef double walking = self.walk_cycles(&job.rows)
+        cdef int64_t n_walkers
         cdef bint can_plan = self.most_nodes <= MAX_TREE_NODES
         cdef double in_blocks = self.block_cycles(&job.rows) if can_plan else INFINITY
         cdef double sweeping = self.sweep_cycles(job), saving = walking - min(in_blocks, sweeping)
@@ -257,7 +259,8 @@ cdef class Predictor:
             if self.forgone > PLAN_START + PLAN_SPLIT * self.n_splits():
                 self.plans = make_plans(&self.trees)
         if saving > 0 and self.plans is not None:
-            if (sweeping < min(in_blocks, walking / min(n_threads, job.output.n_rows))
+            n_walkers = min(n_threads, (job.output.n_rows - 1) // ROWS_PER_TASK + 1)
+            if (sweeping < min(in_blocks, walking / n_walkers)
                     and self.sweep(job, sweeping < WORTH_RELEASING_GIL)):
                 return 0
             if in_blocks < walking:

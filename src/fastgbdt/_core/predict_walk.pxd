@@ -3,6 +3,9 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from fastgbdt._core.predict_data cimport Job, Trees
 from fastgbdt._core.predict_plan cimport Arena
 
+cdef enum:
+    ROWS_PER_TASK = 4
+
 cdef struct Step:  # a node in a quarter of the space. A leaf leads to itself
     uint64_t limit  # the threshold's key, or a set's start and size
     uint32_t key  # which of the row's keys to test, and whether against a set

@@ -19,7 +19,6 @@ import numpy as np
 
 cdef enum:
     TREES_IN_STEP = 16
-    ROWS_PER_TASK = 4
     GATHERED = 256
     STACK_KEYS = 2048
     IS_SET = 1 << 30  # in `Step.key`

@@ -39,7 +39,8 @@ def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise DataError(
             f"X must be a 2-D table, but its shape is {shape}. Reshape your data with "
-            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row. "
+            "For a Series, use to_frame() or to_dict()."
         )
     check_limit(shape[0], MAX_ROWS, "rows")
     check_limit(shape[1], MAX_COLUMNS, "columns")
