@@ -107,7 +107,7 @@ def scaling(tables: list[Table], shapes: list[Shape]) -> Iterator[Job]:
     for shape in shapes or built_in:
         for library, method in [("fastgbdt", "hist"), (EXACT, "exact")]:
             case = f"{method}, {'large' if shape.rows >= 100_000 else 'small'}: {shape.name}"
-            job = Job(case, "fastgbdt", library, shape, matched(shape, depth=6), patience=2.0)
+            job = Job(case, "fastgbdt", library, shape, matched(shape, depth=6), patience=6.0)
             yield job
             yield replace(job, label="one thread", threads=1)
             yield replace(job, label="two at once", probe="two_fits")

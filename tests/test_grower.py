@@ -79,6 +79,21 @@ def test_exact_tree_equals_scikit_learns(max_leaves):
     np.testing.assert_allclose(reference_scores(forest, fresh)[:, 0], expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("subsample", [1, 0.5])
+def test_exact_tree_of_a_long_table_equals_scikit_learns(subsample):
+    """Here large nodes' rows are found by their masks, and small ones' by their labels."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400_001, 2)).astype(np.float32)
+    y = X[:, 0] * X[:, 1] + rng.normal(size=len(X))
+    shape = {"max_depth": 8, "min_samples_leaf": 50}
+    options = {"split_method": "exact", "subsample": subsample, "n_threads": 2}
+    booster = make_booster(X, y, learning_rate=1, **options, **shape)
+    forest = booster.start.followed_by([booster.boost()])
+    rows = booster._grower.leaf_of_row[0] >= 0
+    expected = DecisionTreeRegressor(**shape).fit(X[rows], y[rows]).predict(X[rows][:2000])
+    np.testing.assert_allclose(reference_scores(forest, X[rows][:2000])[:, 0], expected, atol=1e-10)
+
+
 @pytest.mark.parametrize("shift", [-10, 0, 10])
 def test_exact_search_parts_every_pair_of_rows(shift):
     """Deep nodes lie within one slice, where only the presorted rows show a split."""

@@ -19,6 +19,7 @@ cdef enum:
     PADDING = 64       # loops may read this far past the end of histogram lanes
     LINE_ROWS = 512    # in a cache line of a mask
     MOST_LEVEL_BINS = 256
+    MOST_CACHED_LABELS = 400_000
     LEAST_PARALLEL_WORK = 20_000  # in cells; less is over before a helper has joined
     COUNT_BITS = 12    # of a packed lane; G and H have 26 each
     SUM_BITS = 26
@@ -219,6 +220,11 @@ cdef inline int64_t shard_start(const Growth* growth, int64_t shard) noexcept no
 
 cdef inline int64_t shard_word(const Growth* growth, int64_t shard) noexcept nogil:
     return (shard_start(growth, shard) + 63) // 64
+
+
+cdef inline bint is_labelled(const Growth* growth, const Bud* bud) noexcept nogil:
+    """Exact search finds a bud's rows by their labels, or by its mask where labels miss cache."""
+    return not bud.mask or growth.table.n_rows < MOST_CACHED_LABELS
 
 
 cdef inline double promise(const Bud* bud) noexcept nogil:

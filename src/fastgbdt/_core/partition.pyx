@@ -3,7 +3,9 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastgbdt._core.growing cimport larger_child, shard_start, shard_word, smaller_child
+from fastgbdt._core.growing cimport (
+    is_labelled, larger_child, shard_start, shard_word, smaller_child,
+)
 from fastgbdt._core.masks cimport MOST_MASKS, TILE_WORDS, count_bits, find_byte, list_tile
 from fastgbdt._core.pool cimport atomic_add
 from fastgbdt._core.routing cimport Router, open_router, part_list, route_tile
@@ -48,10 +50,9 @@ cdef void list_mask(const Growth* growth, Bud* bud, const uint64_t* mask, int sh
 
 
 cdef void gather_root(Growth* growth, Bud* root, int shard) noexcept nogil:
-    cdef int32_t row, start = shard_start(growth, shard), end = shard_start(growth, shard + 1)
+    cdef int32_t start = shard_start(growth, shard), end = shard_start(growth, shard + 1)
     cdef int64_t word, first = start // 64, n_whole = (end - start) // 64, n_inside = 0
     cdef const uint8_t* in_sample = growth.inputs.in_sample
-    cdef int32_t* labels = growth.label_of_row
     cdef uint8_t[64] last
     memset(root.mask + first, 0xFF, 8 * n_whole)
     if end % 64:
@@ -67,9 +68,9 @@ cdef void gather_root(Growth* growth, Bud* root, int shard) noexcept nogil:
             n_inside += count_bits(growth.sample[word])
         root.bounds[2 * (growth.n_shards + shard)] = start + n_inside
     list_mask(growth, root, root.mask, shard)
-    if labels:
-        for row in range(start, end):
-            labels[row] = in_sample[row] - 1 if in_sample else 0
+    if growth.label_of_row:
+        memset(growth.label_of_row + start, 0xFF, 4 * <int64_t>(end - start))
+        label_rows(growth, root, shard)
 
 
 cdef inline bint suits_mask(const Growth* growth, const Bud* bud) noexcept nogil:
@@ -124,6 +125,15 @@ cdef void part_lists(const Growth* growth, const Bud* bud, const Router* router,
         segment += growth.n_shards
 
 
+cdef void label_rows(const Growth* growth, const Bud* bud, int shard) noexcept nogil:
+    cdef const int32_t* rows = growth.rows
+    cdef int32_t* labels = growth.label_of_row
+    cdef int32_t i, label = bud.label
+    if labels and is_labelled(growth, bud):
+        for i in range(bud.bounds[2 * shard], bud.bounds[2 * shard + 1]):
+            labels[rows[i]] = label
+
+
 cdef void partition(const Growth* growth, const Bud* bud, int shard, int32_t* spare) noexcept nogil:
     cdef Router router
     open_router(growth, bud, &router)
@@ -131,10 +141,6 @@ cdef void partition(const Growth* growth, const Bud* bud, int shard, int32_t* sp
         part_mask(growth, bud, &router, shard)
     else:
         part_lists(growth, bud, &router, shard, spare)
-    cdef const Bud* smaller = smaller_child(bud)
-    cdef const int32_t* rows = growth.rows
-    cdef int32_t* labels = growth.label_of_row
-    cdef int32_t i, label = smaller.label
-    if labels:
-        for i in range(smaller.bounds[2 * shard], smaller.bounds[2 * shard + 1]):
-            labels[rows[i]] = label
+    label_rows(growth, smaller_child(bud), shard)
+    if not is_labelled(growth, bud):
+        label_rows(growth, larger_child(bud), shard)

@@ -1,7 +1,8 @@
 """Exact search: walks the presorted rows of just those bins that could hold a better cut."""
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 
+from fastgbdt._core.growing cimport is_labelled
 from fastgbdt._core.machine cimport prefetch
 from fastgbdt._core.scan cimport best_score, limit_scores, take_best
 from fastgbdt._core.table cimport Feature, Slice, midpoint, value_in_row
@@ -9,19 +10,42 @@ from fastgbdt._core.table cimport Feature, Slice, midpoint, value_in_row
 cdef enum:
     ROW_BITS = 0x7FFFFFFF
 
+cdef struct Members:  # a bud's rows in the sample
+    const uint64_t* mask
+    const uint64_t* sample
+    const int32_t* labels
+    int32_t label
+
+
+cdef inline Members members_of(const Growth* growth, const Bud* bud) noexcept nogil:
+    cdef Members members = Members(bud.mask, growth.sample, growth.label_of_row, bud.label)
+    if is_labelled(growth, bud):
+        members.mask = NULL
+    if not growth.inputs.in_sample:
+        members.sample = NULL
+    return members
+
+
+cdef inline int64_t has_row(Members members, int32_t row) noexcept nogil:
+    if not members.mask:
+        return members.labels[row] == members.label
+    if not members.sample:
+        return members.mask[row >> 6] >> (row & 63) & 1
+    return (members.mask[row >> 6] & members.sample[row >> 6]) >> (row & 63) & 1
+
 
 cdef int64_t find_members(const Growth* growth, const Bud* bud, const Feature* feature,
                           int64_t bin, int32_t* rows, int32_t* ranks) noexcept nogil:
     """The bud's rows in a bin, by rising value. Equal values have equal ranks."""
     cdef Slice slice = growth.table.slices[feature.cell_start + bin]
     cdef const uint32_t* entries = <const uint32_t*>feature.sorted_rows + slice.start
-    cdef const int32_t* labels = growth.label_of_row
-    cdef int32_t row, rank = 0, label = bud.label
+    cdef Members members = members_of(growth, bud)
+    cdef int32_t row, rank = 0
     cdef int64_t i, n = 0
     for i in range(slice.size):
         row, rank = entries[i] & ROW_BITS, rank + (entries[i] >> 31)
         rows[n], ranks[n] = row, rank
-        n += labels[row] == label
+        n += has_row(members, row)
     return n
 
 
@@ -103,7 +127,7 @@ cdef double end_value(const Growth* growth, const Bud* bud, int index, int64_t b
     cdef const uint32_t* entry = <const uint32_t*>feature.sorted_rows + slice.start
     if step < 0:
         entry += slice.size - 1
-    while growth.label_of_row[entry[0] & ROW_BITS] != bud.label:
+    while not has_row(members_of(growth, bud), entry[0] & ROW_BITS):
         entry += step
     return value_in_row(&growth.table.columns[index], entry[0] & ROW_BITS)
 
