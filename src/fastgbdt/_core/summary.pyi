@@ -13,3 +13,9 @@ def sample(
     room: NDArray[np.int64],
     n_threads: int,
 ) -> _Summary: ...
+def put_in_order(
+    start: NDArray[np.int64],
+    sizes: NDArray[np.int64],
+    values: NDArray[np.float64],
+    counts: NDArray[np.int64],
+) -> None: ...

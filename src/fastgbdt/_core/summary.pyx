@@ -153,6 +153,25 @@ cdef void sample_task(void* context, int64_t j, int slot) noexcept nogil:
     write_sorted(job, j, items, items + n, n)
 
 
+cdef void sort_task(void* context, int64_t j, int slot) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef int64_t i, start = job.start[j], n = job.sizes[j]
+    for i in range(n):
+        job.scratch[i] = Item(key_of(job.values[start + i]), job.counts[start + i])
+    write_sorted(job, j, job.scratch, job.scratch + n, n)
+
+
+def put_in_order(const int64_t[::1] start, int64_t[::1] sizes, double[::1] values,
+                 int64_t[::1] counts):
+    """Sort each column's values in place, and add up the counts of equal ones."""
+    cdef int64_t[::1] scratch = np.empty(4 * np.max(sizes) + 1, np.int64)
+    cdef Job job
+    job.start, job.sizes, job.values, job.counts = &start[0], &sizes[0], &values[0], &counts[0]
+    job.scratch = <Item*>&scratch[0]
+    with nogil:
+        parallel_for(sort_task, &job, sizes.shape[0], 1)
+
+
 cdef tuple prepare(Job* job, const Column[::1] columns, room):
     """Point the job at new output arrays: starts, sizes, values and counts."""
     start = np.concatenate([[0], np.cumsum(room)]).astype(np.int64)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastgbdt._core.binning import cut
 from fastgbdt._core.draws import row_priorities
-from fastgbdt._core.summary import sample, tally
+from fastgbdt._core.summary import put_in_order, sample, tally
 from fastgbdt.data.columns import Records
 from fastgbdt.data.targets import Targets
 from fastgbdt.peers import Peers
@@ -95,14 +95,14 @@ def _merge(summary: Summary, peers: Peers) -> Summary:
     start, sizes, values, counts = summary
     sizes = np.maximum(sizes, 0)
     used = spans(start, sizes)
-    parts = peers.gather((np.repeat(np.arange(len(sizes)), sizes), values[used], counts[used]))
-    owners, values, counts = map(np.concatenate, zip(*parts, strict=True))
-    # Each part is already in order, and a stable sort merges such runs in linear time.
-    keys = np.empty(len(values), np.complex128)
-    keys.real, keys.imag = owners, values
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
-    sizes = np.bincount(owners[order[firsts]], minlength=len(sizes))
-    counts = np.add.reduceat(np.append(counts[order], 0), np.append(firsts, len(keys)))
-    return sizes.cumsum() - sizes, sizes, np.append(keys.imag[firsts], 0.0), counts
+    parts = peers.gather((sizes, values[used], counts[used].astype(np.int32)))
+    sizes = np.sum([its_sizes for its_sizes, _, _ in parts], axis=0)
+    start = sizes.cumsum() - sizes
+    values, counts = np.empty(sizes.sum() + 1), np.empty(sizes.sum() + 1, np.int64)
+    filled = start.copy()
+    for its_sizes, its_values, its_counts in parts:
+        places = spans(filled, its_sizes)
+        values[places], counts[places] = its_values, its_counts
+        filled += its_sizes
+    put_in_order(start, sizes, values, counts)
+    return start, sizes, values, counts
