@@ -80,10 +80,10 @@ cdef Bud* take(Crew* crew, Hand* own) noexcept nogil:
     return bud
 
 
-cdef int grow_from(Crew* crew, Hand* hand, Bud* bud) noexcept nogil:
-    """Returns the change in the open buds."""
+cdef bint grow_from(Crew* crew, Hand* hand, Bud* bud) noexcept nogil:
+    """Returns whether a child takes the bud's place among the open ones."""
     if not sprout(hand, bud) or not children_can_split(hand.growth, bud):
-        return -1
+        return False
     expand(hand, &bud, 1)
     cdef bint opens_larger = is_open(hand.growth, larger_child(bud))
     cdef bint opens_smaller = is_open(hand.growth, smaller_child(bud))
@@ -95,7 +95,7 @@ cdef int grow_from(Crew* crew, Hand* hand, Bud* bud) noexcept nogil:
     if opens_smaller:
         offer(hand.growth, hand, smaller_child(bud))
     unlock(hand)
-    return 0 if opens_larger or opens_smaller else -1
+    return opens_larger or opens_smaller
 
 
 cdef void work_task(void* context, int64_t index, int slot) noexcept nogil:
@@ -117,7 +117,7 @@ cdef void work_task(void* context, int64_t index, int slot) noexcept nogil:
         if (total > MOST_WORK or (work > WORK_WORTH_SHARING and atomic_read(&crew.n_open) == 1)
                 or atomic_add(&crew.buds_left, -1) <= 0):
             break
-        if grow_from(crew, hand, bud):
+        if not grow_from(crew, hand, bud):
             atomic_add(&crew.n_open, -1)
         if alone.out_of_memory:
             crew.space.growth.out_of_memory = True

@@ -95,16 +95,13 @@ cdef void interleave_task(void* context, int64_t index, int slot) noexcept nogil
             copy_rows(<uint16_t*>job.block, job, index * ROWS_A_TASK + tile * TILE)
 
 
-def interleave(columns, int n_threads):
-    """Columns of one dtype as a row-major block that starts on a cache line."""
+def interleave(columns, block, int n_threads):
+    """Write columns of one dtype to a flat block, row by row."""
     cdef size_t[::1] addresses = np.array([<size_t>address(one) for one in columns], np.uintp)
-    memory = np.empty(len(columns) * columns[0].nbytes + 64, np.uint8)
-    block = memory[-<size_t>address(memory) % 64:]
     cdef BlockJob job = BlockJob(&addresses[0], len(columns), len(columns[0]),
                                  columns[0].itemsize, address(block))
     with nogil:
         parallel_for(interleave_task, &job, job.n_rows // ROWS_A_TASK + 1, n_threads)
-    return block
 
 
 def spread_codes(const Feature[::1] feature, code_t[::1] codes):

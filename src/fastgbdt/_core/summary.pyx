@@ -65,12 +65,12 @@ cdef int64_t count_values(const double* values, int64_t n, Item* table, int64_t 
     """Add the non-zero numbers to a hash table. Returns how many it holds, or -1 past `room`."""
     cdef int bits = table_bits(room)
     cdef uint64_t key, place, mask = (1ULL << bits) - 1
-    cdef uint8_t[TILE] counts
+    cdef uint8_t[TILE] is_nonzero
     cdef int32_t[TILE] places
     cdef int64_t i
     for i in range(n):
-        counts[i] = fabs(values[i]) > 0
-    for i in range(list_flags(counts, n, places)):
+        is_nonzero[i] = fabs(values[i]) > 0
+    for i in range(list_flags(is_nonzero, n, places)):
         key = key_of(values[places[i]])
         place = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15ULL) >> (64 - bits)
         while table[place].key != key:

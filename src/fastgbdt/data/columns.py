@@ -28,11 +28,11 @@ class Arrays:
         starts += self.keep(np.empty(n_bytes.sum(), np.uint8))
         return np.where(n_bytes, starts, 0)
 
-    def new_codes(self, n_rows: int, code_size: int) -> int:
-        """The address of a dense feature's codes, which are read a whole cache line at a time."""
-        memory = np.empty((n_rows + 64) * code_size + 64, np.uint8)
+    def new_codes(self, n_codes: int, code_size: int) -> int:
+        """The address of dense codes, which are read a whole cache line at a time."""
+        memory = np.empty((n_codes + 64) * code_size + 64, np.uint8)
         address = -(-address_of(memory) // 64) * 64
-        codes = np.ndarray(n_rows, f"u{code_size}", memory, address - address_of(memory))
+        codes = np.ndarray(n_codes, f"u{code_size}", memory, address - address_of(memory))
         self._by_address[address] = [codes]
         return address
 

@@ -96,8 +96,10 @@ def _dense_group(
     members = np.array(sorted(j for bundle in bundles for j in bundle.features), np.int32)
     sizes = [b.bins.shape[1] if len(b.features) == 1 else EMPTY_CELL + 1 for b in bundles]
     codes = [bundle.codes for bundle in bundles]
+    block = arrays.new_codes(len(codes) * len(codes[0]), codes[0].itemsize)
+    interleave(codes, arrays.at(block), n_threads)
     return (
-        arrays.keep(interleave(codes, n_threads)),
+        block,
         0,
         arrays.keep(np.array(sizes, np.int32)),
         arrays.keep(members),
