@@ -26,9 +26,9 @@ class Peers:
         """The sum over machines of a number or an array."""
         return item if self.size == 1 else np.sum(self.gather(item), axis=0)
 
-    def sum_in_place(self, array: NDArray[Any]) -> None:
-        """For the grower's 1-D arrays, which are large and come many times a tree."""
-        array[:] = self.sum(array)
+    def sum_integers(self, numbers: NDArray[np.int64]) -> None:
+        """In place, for the grower's 1-D arrays, which are large and come many times a tree."""
+        numbers[:] = self.sum(numbers)
 
 
 ALONE = Peers()

@@ -1,15 +1,16 @@
 """One step of growth: histograms and split search for a batch of nodes, spread over threads."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from fastgbdt._core.exchange cimport sum_histograms
 from fastgbdt._core.growing cimport (
-    Cut, Scratch, count_in_bin, counts_apart, lanes_in, spent_features, threads_for,
+    Cut, Scratch, count_in_bin, lanes_for, spent_features, threads_for,
 )
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.histogram cimport accumulate, add_raw, cumulate, subtract, sum_own_rows
 from fastgbdt._core.machine cimport round_up
-from fastgbdt._core.memory cimport carve, reserve_blank, sum_integers
+from fastgbdt._core.memory cimport carve, reserve_blank
 from fastgbdt._core.pool cimport MAX_SLOTS, parallel_for
 from fastgbdt._core.refine cimport beats
 from fastgbdt._core.search cimport search_feature, settle_split
@@ -37,10 +38,6 @@ cdef struct Step:
     int32_t* order         # in which they are summed
     int64_t* raws          # each piece's
     int64_t raw_size
-
-
-cdef inline int lanes_for(const Growth* growth, const Pair* pair) noexcept nogil:
-    return lanes_in(&growth.layout, pair.derived if pair.derived else pair.built)
 
 
 cdef inline Bud* searched(const Step* step, int64_t position) noexcept nogil:
@@ -249,33 +246,6 @@ cdef int count_stripes(const Step* step, int64_t n_sums, int n_threads) noexcept
     return max(min((n_threads + n_sums - 1) // n_sums, n_cells // LEAST_STRIPE_CELLS), 1)
 
 
-cdef int64_t* copy_message(const Step* step, int64_t* message, bint outward) noexcept nogil:
-    """Returns its end. Counts apart from packed sums go two to a word, as neither can carry."""
-    cdef const Growth* growth = step.growth
-    cdef int64_t i, j, n_whole, n_counts
-    cdef int64_t* cells
-    cdef uint32_t n_rows = growth.table.n_rows  # a spent feature's cells may hold anything
-    for i in range(step.n_pairs):
-        cells, n_whole = step.pairs[i].built.histogram, lanes_for(growth, &step.pairs[i])
-        n_counts = counts_apart(growth, n_whole) * growth.lane_stride
-        n_whole = n_whole * growth.lane_stride - n_counts
-        memcpy(message if outward else cells, cells if outward else message, 8 * n_whole)
-        cells, message = cells + n_whole, message + n_whole
-        for j in range(n_counts):
-            if outward:
-                (<uint32_t*>message)[j] = min(<uint32_t>cells[j], n_rows)
-            else:
-                cells[j] = (<uint32_t*>message)[j]
-        message += n_counts // 2
-    return message
-
-
-cdef int sum_over_machines(Step* step, int64_t* message) except -1 nogil:
-    sum_integers(step.growth.peers, message, copy_message(step, message, True) - message)
-    copy_message(step, message, False)
-    return 0
-
-
 cdef int evaluate(Growth* growth, const Pair* pairs, int n_pairs, Buffer* memory) except -1 nogil:
     cdef Step step
     cdef int64_t i, used, n_features = growth.table.n_features
@@ -341,7 +311,7 @@ cdef int run_step(Step* step, int64_t* message) except -1 nogil:
     n_tasks *= step.n_stripes
     parallel_for(group_task, step, n_tasks, n_threads)
     if growth.peers:
-        sum_over_machines(step, message)
+        sum_histograms(growth, step.pairs, step.n_pairs, message)
         step.builds, step.searches = False, True
         parallel_for(group_task, step, n_tasks, n_threads)
     if decides_alone(step):

@@ -3,9 +3,11 @@
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from fastgbdt._core.evaluate cimport Pair, can_split, evaluate
+from fastgbdt._core.evaluate cimport can_split, evaluate
 from fastgbdt._core.gain cimport leaf_value
-from fastgbdt._core.growing cimport Output, Sums, larger_child, smaller_child, sums_of, threads_for
+from fastgbdt._core.growing cimport (
+    Output, Pair, Sums, larger_child, smaller_child, sums_of, threads_for,
+)
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.partition cimport gather_root, partition, pass_on_masks
 from fastgbdt._core.pool cimport parallel_for

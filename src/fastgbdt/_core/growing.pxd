@@ -99,6 +99,10 @@ cdef struct Bud:  # a node while the tree grows
     const uint8_t* allowed  # while it is searched: which features it may use; NULL for all
     Split split
 
+cdef struct Pair:
+    Bud* built     # its histogram is summed from its rows
+    Bud* derived   # NULL, or its sibling, whose histogram is still the parent's
+
 cdef struct Scratch:  # one thread's
     int64_t* raw       # (raw cells, row_width), then a count for each
     double* scores
@@ -180,6 +184,10 @@ cdef inline bint has_count_lane(const Layout* layout, const Bud* bud) noexcept n
 
 cdef inline int lanes_in(const Layout* layout, const Bud* bud) noexcept nogil:
     return layout.n_lanes - (not has_count_lane(layout, bud))
+
+
+cdef inline int lanes_for(const Growth* growth, const Pair* pair) noexcept nogil:
+    return lanes_in(&growth.layout, pair.derived if pair.derived else pair.built)
 
 
 cdef inline bint counts_apart(const Growth* growth, int n_lanes) noexcept nogil:

@@ -3,10 +3,11 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
+from fastgbdt._core.exchange cimport sum_doubles, sum_integers
 from fastgbdt._core.growing cimport Bud, Growth, threads_for
 from fastgbdt._core.landing cimport Landing, land_shard, leaf_room
 from fastgbdt._core.machine cimport round_up
-from fastgbdt._core.memory cimport reserve, sum_doubles, sum_integers
+from fastgbdt._core.memory cimport reserve
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.table cimport Feature
 from fastgbdt._core.tree cimport LEAF, Node
@@ -20,7 +21,7 @@ cdef int sample_weight(const Growth* growth, const Bud* root, double* total) exc
         for row in range(growth.table.n_rows):
             if not growth.inputs.in_sample or growth.inputs.in_sample[row]:
                 total[0] += growth.inputs.weight[row]
-        sum_doubles(growth.peers, total, 1)
+        sum_doubles(growth, total, 1)
     return 0
 
 
@@ -153,6 +154,6 @@ cdef int harvest(Workspace* space, Crop* crop, int32_t* leaf_of_row) except -1 n
     for slot in range(1, n_threads):
         for i in range(job.sums_size):
             job.sums[i] += job.sums[slot * job.sums_size + i]
-    sum_integers(growth.peers, job.sums, job.sums_size)
+    sum_integers(growth, job.sums, job.sums_size)
     write_sums(growth, job.sums, crop)
     return 0

@@ -1,4 +1,3 @@
-from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from fastgbdt._core.machine cimport round_up
@@ -13,10 +12,6 @@ cdef void* allocate(int64_t size) noexcept nogil
 cdef void* reserve(Buffer* buffer, int64_t size) noexcept nogil
 # The same, without the contents, whose pages then stay untouched.
 cdef void* reserve_blank(Buffer* buffer, int64_t size) noexcept nogil
-
-# The seam between machines: replace each number by its sum over all of them.
-cdef int sum_integers(PyObject* peers, int64_t* data, int64_t n) except -1 nogil
-cdef int sum_doubles(PyObject* peers, double* data, int64_t n) except -1 nogil
 
 
 cdef inline void* carve(char* memory, int64_t* used, int64_t size) noexcept nogil:

@@ -1,12 +1,8 @@
-"""The grower's buffers, and their sums across machines."""
+"""The grower's buffers."""
 
-from cpython.buffer cimport PyBUF_WRITE
-from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 from posix.stdlib cimport posix_memalign
-
-import numpy as np
 
 cdef extern from *:
     """
@@ -52,17 +48,3 @@ cdef void* reserve_blank(Buffer* buffer, int64_t size) noexcept nogil:
         free(buffer.data)
         buffer.data, buffer.size = NULL, 0
     return reserve(buffer, size)
-
-
-cdef int sum_integers(PyObject* peers, int64_t* data, int64_t n) except -1 nogil:
-    return sum_in_place(peers, <char*>data, n, b"i8") if peers else 0
-
-
-cdef int sum_doubles(PyObject* peers, double* data, int64_t n) except -1 nogil:
-    return sum_in_place(peers, <char*>data, n, b"f8") if peers else 0
-
-
-cdef int sum_in_place(PyObject* peers, char* data, int64_t n, const char* dtype) except -1 with gil:
-    view = PyMemoryView_FromMemory(data, 8 * n, PyBUF_WRITE)
-    (<object>peers).sum_in_place(np.frombuffer(view, dtype))
-    return 0

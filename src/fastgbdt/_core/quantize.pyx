@@ -4,11 +4,12 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
+from fastgbdt._core.exchange cimport sum_doubles, sum_integers
 from fastgbdt._core.growing cimport (
     COUNT_BITS, SUM_BITS, Layout, Mass, Scale, threads_for,
 )
 from fastgbdt._core.machine cimport lane_sum, round_up, to_integer
-from fastgbdt._core.memory cimport reserve_blank, sum_doubles, sum_integers
+from fastgbdt._core.memory cimport reserve_blank
 from fastgbdt._core.pool cimport parallel_for
 
 cdef enum:
@@ -177,7 +178,7 @@ cdef int add_chunks(Growth* growth, double* partials, int64_t n_chunks, int64_t 
     for chunk in range(n_chunks):
         for i in range(n):
             total[i] += partials[chunk * n + i]
-    return sum_doubles(growth.peers, total, n)
+    return sum_doubles(growth, total, n)
 
 
 cdef int round_all(Job* job, int64_t n_chunks, int n_threads) except -1 nogil:
@@ -191,7 +192,7 @@ cdef int round_all(Job* job, int64_t n_chunks, int n_threads) except -1 nogil:
     for chunk in range(n_chunks):
         for i in range(n_integers):
             integers[n_chunks * n_integers + i] += integers[chunk * n_integers + i]
-    sum_integers(growth.peers, integers + n_chunks * n_integers, n_integers)
+    sum_integers(growth, integers + n_chunks * n_integers, n_integers)
     for i in range(n):
         if 4 * job.tallies[n_chunks * n + i].n_blurred > growth.n_rows_everywhere:
             return True

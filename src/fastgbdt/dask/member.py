@@ -11,7 +11,8 @@ from distributed import get_worker, secede
 from distributed.core import Status
 from distributed.protocol.pickle import dumps
 
-from fastgbdt.dask.mesh import Mesh, wait_for
+from fastgbdt.dask.links import Links, wait_for
+from fastgbdt.dask.mesh import Mesh
 from fastgbdt.errors import WorkerLostError
 
 POLL_SECONDS = 0.25  # the longest that the client's request for news is held
@@ -22,7 +23,7 @@ class Member:
     """Lives on the worker's event loop, while a task's thread runs the job."""
 
     def __init__(self, worker: Any, name: str, addresses: list[str]):
-        self.peers = Mesh(worker, name, addresses, self._check)
+        self.peers = Mesh(Links(worker, name, addresses, self._check))
         self.n_threads: int = worker.state.nthreads
         self.result: Any = None  # the job sets it, even if it is cut short
         self._worker, self._name, self._loop = worker, name, asyncio.get_running_loop()

@@ -1,0 +1,1 @@
+# Nothing for Python: other kernels call what exchange.pxd declares.
