@@ -1,6 +1,7 @@
 """Tables and settings on which a fit over several machines must equal a fit on one."""
 
 from copy import deepcopy
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,12 @@ class ThreadPeers(Peers):
     def __init__(self, rank, board, barrier):
         self.size, self.rank, self._board, self._barrier = len(board), rank, board, barrier
 
-    def gather(self, item):
+    def reduce(self, item, combine):
         self._board[self.rank] = item
         self._barrier.wait()
         items = deepcopy(self._board)
         self._barrier.wait()
-        return items
+        return reduce(combine, items)
 
 
 def mixed_frame():

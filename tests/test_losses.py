@@ -201,7 +201,8 @@ def test_machines_agree_with_one_though_they_lack_rows_or_classes(case):
     def work(own, rows):
         loss, own_scores = case.make(), np.ascontiguousarray(scores[:, rows])
         loss.check(own)
-        found = [*loss.start(own), derive(loss, own, own_scores)[0], loss.curvature_unit(own)]
+        found = [*loss.start(own), loss.curvature_unit(own), loss.mean_loss(own, own_scores, 1)]
+        found.append(own.peers.sum(derive(loss, own, own_scores)[0]))
         if not loss.leaves_from_sums:
             found += [*loss.leaf_values(own, own_scores, 0, leaves[rows], 3, 1)]
         return found

@@ -1,5 +1,7 @@
 """The seam where a fit meets the other machines that hold rows of the same table."""
 
+import operator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,13 +20,18 @@ class Peers:
     size = 1
     rank = 0  # this machine's place in what `gather` returns
 
+    def reduce(self, item: T, combine: Callable[[T, T], T]) -> T:
+        """Every machine's `item`, combined. `combine` must commute, so that all get the same."""
+        return item
+
     def gather(self, item: T) -> list[T]:
         """Every machine's `item`, in the same order on all of them."""
-        return [item]
+        items = self.reduce({self.rank: item}, operator.or_)
+        return [items[rank] for rank in range(self.size)]
 
     def sum(self, item: Any) -> Any:
         """The sum over machines of a number or an array."""
-        return item if self.size == 1 else np.sum(self.gather(item), axis=0)
+        return self.reduce(item, operator.add)
 
     def sum_integers(self, numbers: NDArray[np.int64]) -> None:
         """In place, for the grower's 1-D arrays, which are large and come many times a tree."""

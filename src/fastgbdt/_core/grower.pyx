@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from fastgbdt._core.arrays cimport (
     NPY_INT64, NPY_UINT8, NPY_UINT32, NPY_VOID, address, doubles, import_array, new_array, packed,
 )
-from fastgbdt._core.growing cimport SUM_BITS, Growth, Inputs, Rules
+from fastgbdt._core.growing cimport SUM_BITS, Growth, Inputs, Mass, Rules
 from fastgbdt._core.growth cimport grow
 from fastgbdt._core.harvest cimport Crop, harvest
 from fastgbdt._core.hashing cimport mix
@@ -38,6 +38,7 @@ cdef int grow_tree(Round* round, int64_t k, Workspace* space) except -1 nogil:
     cdef Inputs* inputs = &space.growth.inputs
     cdef int64_t n_rows = space.growth.table.n_rows
     inputs[0], space.growth.seed = round.inputs, mix(round.seed, round.first_tree + k)
+    inputs.masses += k
     inputs.residual += k * n_rows
     inputs.split_hessian += k * inputs.split_stride
     inputs.leaf_hessian += k * inputs.leaf_stride
@@ -55,7 +56,7 @@ cdef void tree_task(void* context, int64_t k, int slot) noexcept nogil:
 cdef class Grower:
     """Grows `n_trees` trees a call, each for `n_outputs` of the residuals' rows.
 
-    It reads `residual`, `curvature` and `weight` anew each time, so fill them in place.
+    It reads the arrays of `derivatives` anew each time, so fill them in place.
     """
 
     cdef Table table
@@ -65,14 +66,15 @@ cdef class Grower:
     cdef object kept_alive, node_dtype
     cdef readonly object leaf_of_row
 
-    def __init__(self, dataset, rules, residual, curvature, weight, bint newton, int n_trees,
-                 peers, int n_threads, node_dtype):
+    def __init__(self, dataset, rules, derivatives, weight, bint newton, int n_trees, peers,
+                 int n_threads, node_dtype):
         cdef int64_t n_rows = dataset.n_rows
+        residual, curvature = derivatives.residual, derivatives.curvature
         self.node_dtype = node_dtype
         self.n_trees, self.n_outputs = n_trees, len(residual) // n_trees
         # A lone tree's leaves are written over its rounded gradients, which need twice the room.
         self.leaf_of_row = np.empty((max(n_trees, 2), n_rows), np.int32)[:n_trees]
-        self.kept_alive = dataset, rules, residual, curvature, weight, peers
+        self.kept_alive = dataset, rules, derivatives, weight, peers
         self.table = Table(
             n_rows, len(dataset.edges), len(dataset.features), len(dataset.groups),
             <Column*>address(dataset.columns), <Feature*>address(dataset.features),
@@ -88,8 +90,9 @@ cdef class Grower:
         leaf_hessian = weight if curvature is None else curvature
         cdef int64_t stride = 0 if curvature is None else n_rows
         self.round.inputs = Inputs(
-            doubles(residual), doubles(leaf_hessian if newton else weight), doubles(leaf_hessian),
-            doubles(weight), NULL, stride * newton, stride,
+            <Mass*>doubles(derivatives.masses), doubles(residual),
+            doubles(leaf_hessian if newton else weight), doubles(leaf_hessian), doubles(weight),
+            NULL, stride * newton, stride,
         )
         self.round.leaf_of_row = <int32_t*>address(self.leaf_of_row)
         self.open_spaces(peers, n_threads, weight)

@@ -111,16 +111,17 @@ cdef struct Scratch:  # one thread's
     int32_t* members
     int32_t* spare     # room for a shard's rows
 
+cdef struct Mass:  # of one output over all rows, on all machines
+    double g, abs_g, h
+
 cdef struct Inputs:  # the first output's; each further one is a stride on
+    const Mass* masses
     const double* residual
     const double* split_hessian  # NULL for ones
     const double* leaf_hessian
     const double* weight
     const uint8_t* in_sample     # NULL for all
     int64_t split_stride, leaf_stride
-
-cdef struct Mass:  # of one output over all rows, on all machines
-    double g, abs_g, h
 
 cdef struct Growth:
     const Table* table
@@ -139,7 +140,6 @@ cdef struct Growth:
     bint bounded       # whether gains need leaf values: under L1 or monotone constraints
     bint out_of_memory
     double gain_unit
-    Mass* masses
     Scale* scales
     int64_t* gradients  # (rows, row_width)
     int64_t* lent_lane  # NULL, or room for a lane of them that is free until the harvest

@@ -121,10 +121,10 @@ cdef void write_sums(const Growth* growth, const int64_t* totals, Crop* crop) no
             nodes[i].weight = nodes[i].count
         for k in range(n_outputs):
             pair = sums + 2 * (i * n_outputs + k)
-            pair[0] = leaf[k * stride] / leaf_room() * growth.masses[k].abs_g
+            pair[0] = leaf[k * stride] / leaf_room() * growth.inputs.masses[k].abs_g
             pair[1] = nodes[i].count
             if growth.inputs.leaf_hessian:
-                pair[1] = leaf[k * stride + 1] / leaf_room() * growth.masses[k].h
+                pair[1] = leaf[k * stride + 1] / leaf_room() * growth.inputs.masses[k].h
 
 
 cdef int harvest(Workspace* space, Crop* crop, int32_t* leaf_of_row) except -1 nogil:

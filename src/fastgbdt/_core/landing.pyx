@@ -147,9 +147,9 @@ cdef void land_shard(void* landing, int64_t shard, int slot) noexcept nogil:
     cdef Duo* sums = <Duo*>(job.sums + slot * job.sums_size)
     for k in range(growth.layout.n_outputs):
         add_by_leaf(job, start, end, growth.inputs.residual + k * growth.table.n_rows,
-                    growth.masses[k].abs_g,
+                    growth.inputs.masses[k].abs_g,
                     growth.inputs.leaf_hessian + k * growth.inputs.leaf_stride,
-                    growth.masses[k].h, sums)
+                    growth.inputs.masses[k].h, sums)
         sums += job.n_nodes + 1
     if growth.inputs.weight:
         add_by_leaf(job, start, end, growth.inputs.weight, growth.total_weight, NULL, 0, sums)

@@ -9,11 +9,11 @@ from fastgbdt._core.growing cimport (
     COUNT_BITS, SUM_BITS, Layout, Mass, Scale, threads_for,
 )
 from fastgbdt._core.machine cimport lane_sum, round_up, to_integer
+from fastgbdt._core.masses cimport CHUNK, add_chunks
 from fastgbdt._core.memory cimport reserve_blank
 from fastgbdt._core.pool cimport parallel_for
 
 cdef enum:
-    CHUNK = 2048  # floating-point sums run over fixed chunks, so threads do not change them
     TILE = 256
     MOST_PACKED_ROWS = 1 << 23
 
@@ -23,29 +23,13 @@ cdef struct Tally:  # of one output in one chunk; int64 throughout, to be summed
 
 cdef struct Job:
     Growth* growth
-    Mass* masses       # (chunks, outputs), as are the next two
-    Tally* tallies
+    Tally* tallies     # (chunks, outputs), as is the next
     double* squares
 
 cdef double[TILE] ONES
 cdef uint8_t[TILE] EVERY_ROW
 for place in range(TILE):
     ONES[place], EVERY_ROW[place] = 1, 1
-
-
-cdef void mass_task(void* context, int64_t chunk, int slot) noexcept nogil:
-    cdef Job* job = <Job*>context
-    cdef Growth* growth = job.growth
-    cdef int64_t k, start = chunk * CHUNK, n = min(<int64_t>CHUNK, growth.table.n_rows - start)
-    cdef const double* g
-    cdef Mass* mass
-    for k in range(growth.layout.n_outputs):
-        mass = &job.masses[chunk * growth.layout.n_outputs + k]
-        g = growth.inputs.residual + k * growth.table.n_rows + start
-        mass[0] = Mass(lane_sum(g, n, 0), lane_sum(g, n, 1), n)
-        if growth.inputs.leaf_hessian:
-            mass.h = lane_sum(growth.inputs.leaf_hessian + k * growth.inputs.leaf_stride + start,
-                              n, 0)
 
 
 cdef inline double sum_of_squares(const double* g, double scale, int64_t n) noexcept nogil:
@@ -151,11 +135,11 @@ cdef void choose_scales(Growth* growth) noexcept nogil:
     cdef double h_room = (2.0 ** 50 if layout.wide else 2.0 ** SUM_BITS) - 2 * slack
     cdef bint on_weights = growth.inputs.split_hessian == growth.inputs.weight
     cdef Scale* scale
-    cdef Mass* mass
+    cdef const Mass* mass
     cdef double root_unit = 0  # worths are compared by their roots, which do not underflow
     cdef int k
     for k in range(layout.n_outputs):
-        scale, mass = &growth.scales[k], &growth.masses[k]
+        scale, mass = &growth.scales[k], &growth.inputs.masses[k]
         # No sum is further from zero than that of the gradients of one sign.
         scale.g, scale.h = units_per(g_room, (mass.abs_g + fabs(mass.g)) / 2), 1
         if growth.inputs.split_hessian:
@@ -169,16 +153,6 @@ cdef void choose_scales(Growth* growth) noexcept nogil:
     for k in range(layout.n_outputs):
         growth.scales[k].worth = (growth.scales[k].worth / (root_unit or 1)) ** 2
     growth.gain_unit = root_unit * root_unit
-
-
-cdef int add_chunks(Growth* growth, double* partials, int64_t n_chunks, int64_t n,
-                    double* total) except -1 nogil:
-    cdef int64_t chunk, i
-    memset(total, 0, n * sizeof(double))
-    for chunk in range(n_chunks):
-        for i in range(n):
-            total[i] += partials[chunk * n + i]
-    return sum_doubles(growth, total, n)
 
 
 cdef int round_all(Job* job, int64_t n_chunks, int n_threads) except -1 nogil:
@@ -225,9 +199,7 @@ cdef int quantize(Growth* growth, Buffer* memory, Buffer* partials,
     growth.out_of_memory = not tallies
     if growth.out_of_memory:
         return 0
-    cdef Job job = Job(growth, <Mass*>tallies, tallies, <double*>(tallies + n_parts))
-    parallel_for(mass_task, &job, n_chunks, n_threads)
-    add_chunks(growth, <double*>job.masses, n_chunks, 3 * n, <double*>growth.masses)
+    cdef Job job = Job(growth, tallies, <double*>(tallies + n_parts))
     cdef bint wide = (growth.table.slices != NULL or growth.n_rows_everywhere > MOST_PACKED_ROWS
                       or 4 * growth.n_light_rows > growth.n_rows_everywhere)
     while True:
@@ -243,6 +215,7 @@ cdef int quantize(Growth* growth, Buffer* memory, Buffer* partials,
             break
         wide = True
     if growth.rules.weighs_chance:
-        add_chunks(growth, job.squares, n_chunks, n, job.squares + n_chunks * n)
+        add_chunks(job.squares, n_chunks, n, job.squares + n_chunks * n)
+        sum_doubles(growth, job.squares + n_chunks * n, n)
     write_root(growth, tallies + n_chunks * n, job.squares + n_chunks * n, root_sums)
     return 0

@@ -13,9 +13,4 @@ def sample(
     room: NDArray[np.int64],
     n_threads: int,
 ) -> _Summary: ...
-def put_in_order(
-    start: NDArray[np.int64],
-    sizes: NDArray[np.int64],
-    values: NDArray[np.float64],
-    counts: NDArray[np.int64],
-) -> None: ...
+def merge(first: _Summary, second: _Summary) -> _Summary: ...

@@ -5,8 +5,9 @@ A summary is the same however the rows are divided among threads or machines.
 
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
+from fastgbdt._core.arrays cimport NPY_INT64, doubles, import_array, packed
 from fastgbdt._core.machine cimport bit_length, prefetch
 from fastgbdt._core.masks cimport TILE_WORDS, find_byte, list_tile
 from fastgbdt._core.numbers cimport Kind, number_at
@@ -16,8 +17,15 @@ from fastgbdt._core.table cimport MOST_NEIGHBOURS, Column, read_with_neighbours
 
 import numpy as np
 
+import_array()
+
 cdef enum:
     TILE = 128
+
+cdef struct Run:  # one column of a summary
+    const double* values
+    const int64_t* counts
+    int64_t size
 
 cdef struct Job:
     const Column* columns
@@ -153,25 +161,6 @@ cdef void sample_task(void* context, int64_t j, int slot) noexcept nogil:
     write_sorted(job, j, items, items + n, n)
 
 
-cdef void sort_task(void* context, int64_t j, int slot) noexcept nogil:
-    cdef Job* job = <Job*>context
-    cdef int64_t i, start = job.start[j], n = job.sizes[j]
-    for i in range(n):
-        job.scratch[i] = Item(key_of(job.values[start + i]), job.counts[start + i])
-    write_sorted(job, j, job.scratch, job.scratch + n, n)
-
-
-def put_in_order(const int64_t[::1] start, int64_t[::1] sizes, double[::1] values,
-                 int64_t[::1] counts):
-    """Sort each column's values in place, and add up the counts of equal ones."""
-    cdef int64_t[::1] scratch = np.empty(4 * np.max(sizes) + 1, np.int64)
-    cdef Job job
-    job.start, job.sizes, job.values, job.counts = &start[0], &sizes[0], &values[0], &counts[0]
-    job.scratch = <Item*>&scratch[0]
-    with nogil:
-        parallel_for(sort_task, &job, sizes.shape[0], 1)
-
-
 cdef tuple prepare(Job* job, const Column[::1] columns, room):
     """Point the job at new output arrays: starts, sizes, values and counts."""
     start = np.concatenate([[0], np.cumsum(room)]).astype(np.int64)
@@ -212,3 +201,36 @@ def sample(columns, const uint32_t[::1] priority, const double[::1] rates, room,
     with nogil:
         parallel_for(sample_task, &job, job.n_columns, n_threads)
     return summary
+
+
+cdef int64_t merge_runs(Run a, Run b, double* values, int64_t* counts) noexcept nogil:
+    cdef int64_t takes_a, takes_b, i = 0, j = 0, n = 0
+    while i < a.size and j < b.size:
+        takes_a, takes_b = a.values[i] <= b.values[j], b.values[j] <= a.values[i]
+        values[n] = min(a.values[i], b.values[j])
+        counts[n] = takes_a * a.counts[i] + takes_b * b.counts[j]
+        i, j, n = i + takes_a, j + takes_b, n + 1
+    if j < b.size:
+        a, i = b, j
+    memcpy(values + n, a.values + i, 8 * (a.size - i))
+    memcpy(counts + n, a.counts + i, 8 * (a.size - i))
+    return n + a.size - i
+
+
+cdef Run run_of(summary, int64_t j) except *:
+    cdef int64_t start = (<int64_t*>packed(summary[0], NPY_INT64))[j]
+    return Run(doubles(summary[2]) + start, <int64_t*>packed(summary[3], NPY_INT64) + start,
+               max((<int64_t*>packed(summary[1], NPY_INT64))[j], 0))
+
+
+def merge(first, second):
+    """One summary of the rows of two, with no unused room. A size of -1 counts as 0."""
+    cdef int64_t j, n = 0, room = np.maximum([first[1], second[1]], 0).sum() + 1
+    cdef int64_t[::1] start = np.empty_like(first[1]), sizes = np.empty_like(first[1])
+    cdef double[::1] values = np.empty(room)
+    cdef int64_t[::1] counts = np.empty(room, np.int64)
+    for j in range(sizes.shape[0]):
+        start[j] = n
+        sizes[j] = merge_runs(run_of(first, j), run_of(second, j), &values[n], &counts[n])
+        n += sizes[j]
+    return start.base, sizes.base, values.base[: n + 1], counts.base[: n + 1]

@@ -3,9 +3,7 @@
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from fastgbdt._core.growing cimport (
-    LINE_ROWS, MOST_LEVEL_BINS, PADDING, Mass, Output, Scale, Scratch,
-)
+from fastgbdt._core.growing cimport LINE_ROWS, MOST_LEVEL_BINS, PADDING, Output, Scale, Scratch
 from fastgbdt._core.machine cimport round_up
 from fastgbdt._core.masks cimport MOST_MASKS
 from fastgbdt._core.memory cimport allocate, carve, reserve
@@ -53,7 +51,6 @@ cdef void lay_out_rows(Workspace* space) noexcept nogil:
     growth.mask_stride = round_up(n_rows, LINE_ROWS) // 64
     for _ in range(2):  # first to measure, then to place
         used = 0
-        growth.masses = <Mass*>carve(base, &used, n_outputs * sizeof(Mass))
         growth.scales = <Scale*>carve(base, &used, n_outputs * sizeof(Scale))
         growth.scratch = <Scratch*>carve(base, &used, growth.n_threads * sizeof(Scratch))
         growth.n_masks = <int64_t*>carve(base, &used, 8)

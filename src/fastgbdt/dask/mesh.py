@@ -1,6 +1,5 @@
 """Peers that are Dask workers: a sum over all of them, from exchanges between pairs."""
 
-import operator
 import pickle
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,7 +16,7 @@ T = TypeVar("T")
 
 
 class Total(Protocol):
-    """What a worker has gathered or added up so far."""
+    """What a worker has combined so far, and how that travels."""
 
     def write(self, rank: int) -> memoryview: ...
     def add(self, message: memoryview) -> None: ...
@@ -25,8 +24,6 @@ class Total(Protocol):
 
 
 class Pickled:
-    """`combine` commutes, so all workers end with the same bits."""
-
     def __init__(self, item: Any, combine: Callable[[Any, Any], Any]):
         self.item, self._combine = item, combine
 
@@ -71,22 +68,18 @@ class Mesh(Peers):
             lambda: [memoryview(bytearray())] * 2
         )
 
-    def gather(self, item: T) -> list[T]:
-        self._reduce(total := Pickled({self.rank: item}, operator.or_))
-        return [total.item[rank] for rank in range(self.size)]
-
-    def sum(self, item: Any) -> Any:
-        self._reduce(total := Pickled(item, operator.add))
+    def reduce(self, item: T, combine: Callable[[T, T], T]) -> T:
+        self._exchange(total := Pickled(item, combine))
         return total.item
 
     def sum_integers(self, numbers: NDArray[np.int64]) -> None:
-        self._reduce(Packed(numbers, self._buffers))
+        self._exchange(Packed(numbers, self._buffers))
 
     def close(self) -> None:
         self._links.close()
         self._buffers.clear()
 
-    def _reduce(self, total: Total) -> None:
+    def _exchange(self, total: Total) -> None:
         """Recursive doubling. Each worker past a power of two is the guest of one below it."""
         links, rank, n_paired = self._links, self.rank, 1 << (self.size.bit_length() - 1)
         links.check()

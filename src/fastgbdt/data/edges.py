@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastgbdt._core.binning import cut
 from fastgbdt._core.draws import row_priorities
-from fastgbdt._core.summary import put_in_order, sample, tally
+from fastgbdt._core.summary import merge, sample, tally
 from fastgbdt.data.columns import Records
 from fastgbdt.data.targets import Targets
 from fastgbdt.peers import Peers
@@ -93,16 +93,5 @@ def _merge(summary: Summary, peers: Peers) -> Summary:
     if peers.size == 1:
         return summary
     start, sizes, values, counts = summary
-    sizes = np.maximum(sizes, 0)
-    used = spans(start, sizes)
-    parts = peers.gather((sizes, values[used], counts[used].astype(np.int32)))
-    sizes = np.sum([its_sizes for its_sizes, _, _ in parts], axis=0)
-    start = sizes.cumsum() - sizes
-    values, counts = np.empty(sizes.sum() + 1), np.empty(sizes.sum() + 1, np.int64)
-    filled = start.copy()
-    for its_sizes, its_values, its_counts in parts:
-        places = spans(filled, its_sizes)
-        values[places], counts[places] = its_values, its_counts
-        filled += its_sizes
-    put_in_order(start, sizes, values, counts)
-    return start, sizes, values, counts
+    nothing = start, np.zeros_like(sizes), values, counts
+    return peers.reduce(merge(summary, nothing), merge)  # first, to send none of its unused room

@@ -11,7 +11,15 @@ from fastgbdt._core.leaf_statistics import signed_sums
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.losses.line_search import line_search
-from fastgbdt.losses.sums import Floats, anywhere, mean, offsets, total_weight, weighted
+from fastgbdt.losses.sums import (
+    Floats,
+    anywhere,
+    mean,
+    offsets,
+    own_part_of_mean,
+    total_weight,
+    weighted,
+)
 
 if TYPE_CHECKING:
     from fastgbdt.model import Link
@@ -113,7 +121,7 @@ class Loss:
         curvature: Floats | None,
         n_threads: int,
     ) -> float:
-        """Fill the weighted negative gradient and second derivative; return the mean loss."""
+        """Fill the weighted negative gradient and second derivative; return `own_loss`."""
         for output in self._calls():
             gradient = self._finite("gradient", targets, scores, output)
             np.negative(weighted(targets, gradient), out=residual[output])
@@ -121,12 +129,16 @@ class Loss:
                 hessian = self._finite("hessian", targets, scores, output)
                 self._check_curvature(targets, gradient, hessian)
                 curvature[output] = weighted(targets, hessian)
-        return self.mean_loss(targets, scores, n_threads)
+        return self.own_loss(targets, scores, n_threads)
 
     def mean_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
         """The weighted mean over rows, and the plain mean over a regression's outputs."""
+        return float(targets.peers.sum(self.own_loss(targets, scores, n_threads)))
+
+    def own_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
+        """What this machine's rows add to the mean loss."""
         values = [self._finite("value", targets, scores, output) for output in self._calls()]
-        return float(sum(mean(targets, value) for value in values)) / len(values)
+        return float(sum(own_part_of_mean(targets, value) for value in values)) / len(values)
 
     def leaf_values(
         self,
@@ -267,7 +279,7 @@ class CompiledLoss(Loss):
     ) -> float:
         return self._run(targets, scores, self.parameters, residual, curvature, n_threads)
 
-    def mean_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
+    def own_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
         return self.derivatives(targets, scores, None, None, n_threads)
 
     def _run(
@@ -284,7 +296,7 @@ class CompiledLoss(Loss):
         total = KERNELS[self.kernel](
             y, weight, scores, parameters, residual, curvature, n_threads, normalisers
         )
-        return float(targets.peers.sum(total)) / total_weight(targets)
+        return float(total) / total_weight(targets)
 
 
 def capped_exp(exponent: Floats) -> Floats:

@@ -64,7 +64,7 @@ class SoftmaxLogLoss(CompiledLoss):
     def normalise(
         self, targets: Targets, scores: Floats, normalisers: Floats, n_threads: int
     ) -> float:
-        """Fill two numbers a row, which give any class's probability. Returns the mean loss."""
+        """Fill two numbers a row, which give any class's probability. Returns `own_loss`."""
         return self._run(targets, scores, self.parameters, None, None, n_threads, normalisers)
 
     def class_derivatives(
@@ -132,7 +132,7 @@ class AdaBoost(Exponential):
         n_threads: int,
     ) -> float:
         loss = super().derivatives(targets, scores, residual, curvature, n_threads)
-        if loss < self.FADED and residual is not None:
+        if residual is not None and targets.peers.sum(loss) < self.FADED:
             # Margins grow without end, and only the ratios of the row weights matter.
             own = ((2 * targets.y - 1) * scores).min(initial=np.inf)
             least_margin = np.array([min(targets.peers.gather(own))])

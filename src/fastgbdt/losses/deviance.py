@@ -6,7 +6,7 @@ from fastgbdt._core.gradients import exp, log
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.losses.base import MAX_TARGET, CompiledLoss, capped_exp
-from fastgbdt.losses.sums import Floats, anywhere, mean, offsets, remembered
+from fastgbdt.losses.sums import Floats, anywhere, mean, offsets, own_part_of_mean, remembered
 
 
 def half_deviance(y: Floats, raw: Floats, power: float) -> Floats:
@@ -33,8 +33,8 @@ def _at_perfect_fit(y: Floats, power: float) -> Floats:
 
 
 @remembered
-def _mean_at_perfect_fit(targets: Targets, power: float) -> float:
-    return float(mean(targets, _at_perfect_fit(targets.y, power)).mean())
+def _own_loss_at_perfect_fit(targets: Targets, power: float) -> float:
+    return float(own_part_of_mean(targets, _at_perfect_fit(targets.y, power)).mean())
 
 
 class Tweedie(CompiledLoss):
@@ -99,7 +99,7 @@ class Tweedie(CompiledLoss):
         n_threads: int,
     ) -> float:
         varying = super().derivatives(targets, scores, residual, curvature, n_threads)
-        return varying - _mean_at_perfect_fit(targets, self.power)
+        return varying - _own_loss_at_perfect_fit(targets, self.power)
 
 
 class Poisson(Tweedie):

@@ -69,5 +69,5 @@ class LambdaRank(Loss):
         bends = np.empty(targets.n_rows) if curvature is None else curvature[0]
         return 1 - mean_ndcg(targets, scores[0], self.ndcg_at, residual[0], bends, n_threads)
 
-    def mean_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
+    def own_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
         return 1 - mean_ndcg(targets, scores[0], self.ndcg_at, n_threads=n_threads)

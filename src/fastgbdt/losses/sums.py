@@ -43,6 +43,11 @@ def mean(targets: Targets, values: NDArray[Any]) -> Floats:
     return targets.peers.sum(weighted(targets, values).sum(axis=-1)) / total_weight(targets)
 
 
+def own_part_of_mean(targets: Targets, values: NDArray[Any]) -> Floats:
+    """What this machine's rows add to `mean`, for a caller that sums it along with more."""
+    return weighted(targets, values).sum(axis=-1) / total_weight(targets)
+
+
 def class_weights(targets: Targets, n_classes: int) -> Floats:
     own = np.bincount(targets.y[0].astype(np.intp), targets.weight, n_classes)
     return targets.peers.sum(own.astype(np.float64))

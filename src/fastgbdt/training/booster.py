@@ -65,8 +65,7 @@ class Booster:
         self._grower = Grower(
             dataset,
             rules_for(dataset, settings),
-            held.residual,
-            held.curvature,
+            held,
             targets.weight,
             settings.split_criterion == "newton" or loss.always_newton,
             len(held.residual) // width,

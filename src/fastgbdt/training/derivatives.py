@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastgbdt._core.masses import weigh
 from fastgbdt.data.targets import Targets
 from fastgbdt.losses.base import Loss
 from fastgbdt.losses.classification import SoftmaxLogLoss
@@ -17,15 +18,27 @@ class Derivatives:
         self._loss, self._targets, self._n_threads = loss, targets, n_threads
         self.residual = np.empty((n_held, targets.n_rows))
         self.curvature = np.empty_like(self.residual) if loss.has_curvature else None
+        self._totals = np.empty(1 + 3 * n_held)  # the loss, then the masses: one sum takes both
+        self.masses = self._totals[1:]
 
     def update(self, scores: Floats) -> float:
         """Follow the scores at the end of a round. Returns their mean loss."""
-        return self._loss.derivatives(
+        own_loss = self._loss.derivatives(
             self._targets, scores, self.residual, self.curvature, self._n_threads
         )
+        return self._add_up(own_loss)
 
     def turn_to(self, scores: Floats, first_output: int) -> None:
         """Hold those of the outputs from this one on. Earlier outputs' scores may have moved."""
+
+    def _add_up(self, own_loss: float = 0.0) -> float:
+        """Find the masses, and the loss, over all machines."""
+        targets, totals = self._targets, self._totals
+        totals[0] = own_loss
+        weigh(self.residual, self.curvature, targets.weight, self.masses, self._n_threads)
+        if targets.peers.size > 1:
+            totals[:] = targets.peers.sum(totals)
+        return totals.item(0)
 
 
 class OneClassAtATime(Derivatives):
@@ -38,7 +51,8 @@ class OneClassAtATime(Derivatives):
         self._normalisers = np.empty((2, targets.n_rows))
 
     def update(self, scores: Floats) -> float:
-        return self._loss.normalise(self._targets, scores, self._normalisers, self._n_threads)
+        own_loss = self._loss.normalise(self._targets, scores, self._normalisers, self._n_threads)
+        return float(self._targets.peers.sum(own_loss))
 
     def turn_to(self, scores: Floats, first_output: int) -> None:
         self._loss.class_derivatives(
@@ -50,11 +64,11 @@ class OneClassAtATime(Derivatives):
             self.curvature,
             self._n_threads,
         )
+        self._add_up()
 
 
 def derivatives_for(loss: Loss, targets: Targets, leaf_width: int, n_threads: int) -> Derivatives:
-    """Machines of one fit may choose differently, as both ways make the same sums in one order."""
-    is_long = targets.n_rows >= ROWS_A_THREAD * n_threads
+    is_long = targets.peers.sum(int(targets.n_rows >= ROWS_A_THREAD * n_threads))  # on any machine
     if is_long and leaf_width == 1 and isinstance(loss, SoftmaxLogLoss):
         return OneClassAtATime(loss, targets, n_threads)
     return Derivatives(loss, targets, loss.n_outputs, n_threads)
