@@ -24,6 +24,7 @@ from fastgbdt.errors import DataError, ParameterError
 
 FRAME, Y = mixed_frame()
 ARRAY = FRAME[["a", "b", "few", "late"]].to_numpy()
+WIDE = np.c_[ARRAY, np.random.default_rng(0).normal(size=(N_ROWS, 100))]
 FIXED = {"split_method": "hist", "n_estimators": 10, "random_state": 0, "subsample": 0.7}
 ENDLESS = FIXED | {"n_estimators": 10**6}
 
@@ -39,12 +40,12 @@ def client():
         yield it
 
 
-def dealt(client, n_workers=3):
-    """ARRAY and Y, with partitions dealt to the first few workers in turn."""
+def dealt(client, n_workers=3, array=ARRAY):
+    """The array and Y, with partitions dealt to the first few workers in turn."""
     workers = sorted(client.nthreads())[:n_workers]
     parts = [
         da.from_array(part, -1, name=False).persist(workers=[workers[i % n_workers]])
-        for i, part in enumerate(np.split(ARRAY, [10, 1000, 1000, 2000, 3000, 4000, 4500, 5000]))
+        for i, part in enumerate(np.split(array, [10, 1000, 1000, 2000, 3000, 4000, 4500, 5000]))
     ]
     wait(parts)
     return da.concatenate(parts), da.from_array(Y, 1700)
@@ -78,11 +79,16 @@ def test_arrays_give_the_one_machine_model(client, n_workers):
     assert client.who_has(client.futures_of(X)) == holders
 
 
+def test_histograms_too_large_to_go_inside_a_message(client):
+    spread = DaskGBDTRegressor(**FIXED).fit(*dealt(client, 3, WIDE))
+    assert_same(spread, GBDTRegressor(**FIXED).fit(WIDE, Y), WIDE)
+
+
 def test_five_workers_in_one_process():
     options = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=5, processes=False, **options) as cluster, Client(cluster) as it:
-        spread = DaskGBDTRegressor(**FIXED).fit(*dealt(it, 5))
-    assert_same(spread, GBDTRegressor(**FIXED).fit(ARRAY, Y), ARRAY)
+        spread = DaskGBDTRegressor(**FIXED).fit(*dealt(it, 5, WIDE))
+    assert_same(spread, GBDTRegressor(**FIXED).fit(WIDE, Y), WIDE)
 
 
 def test_frames_with_empty_partitions_and_local_classes(client):

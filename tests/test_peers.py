@@ -106,7 +106,7 @@ def test_two_classes(loss, weight):
     assert_same_fit(estimator, X, Y > 1, weight)
 
 
-def test_only_some_machines_go_class_by_class(monkeypatch):
+def test_all_machines_go_class_by_class_if_one_is_long(monkeypatch):
     monkeypatch.setattr(derivatives, "ROWS_A_THREAD", 1000)
     assert_same_fit(GBDTClassifier(**FIXED), X, np.digitize(Y, np.quantile(Y, [0.3, 0.7])))
 
@@ -125,6 +125,29 @@ def test_sampled_edges_and_large_nodes():
     X[:, 2] = X[:, 2] > 1  # soon constant in a node, so that its cells are left unwritten
     y = X[:, 0] * X[:, 1] + 3 * X[:, 2] + rng.normal(size=len(X)) > 0
     assert_same_fit(GBDTClassifier(**FIXED), X, y, cuts=10 * CUTS)
+
+
+def test_sums_too_fine_to_pack():
+    weight = np.where(np.arange(N_ROWS) % 2, 1e-9, 1)
+    assert_same_fit(GBDTClassifier(**FIXED), X, Y > 1, weight)
+
+
+def test_a_tree_takes_a_sum_a_level_and_three_more(monkeypatch):
+    calls, reduce = [], ThreadPeers.reduce
+
+    def counted(peers, *arguments):
+        calls.append(peers.rank)
+        return reduce(peers, *arguments)
+
+    def count_sums(n_estimators):
+        calls.clear()
+        estimator = GBDTClassifier(**FIXED | {"n_estimators": n_estimators}, max_depth=4)
+        part = X[["a", "b"]], Y > 1, None
+        fit_parts(estimator, [(*part, [N_ROWS, 0]), (*part, [0, N_ROWS])])
+        return calls.count(0)
+
+    monkeypatch.setattr(ThreadPeers, "reduce", counted)
+    assert count_sums(12) - count_sums(2) == 10 * (4 + 3)
 
 
 def test_sparse_columns_that_are_dense_on_one_machine():
