@@ -226,6 +226,12 @@ def test_the_model_needs_no_cluster(client, tmp_path):
     assert float(output) == model.predict([[1, 2, 3, 4]])[0]
 
 
+def test_what_workers_run_does_not_import_scikit_learn():
+    jobs = "fastgbdt.dask.member, fastgbdt.dask.scoring, fastgbdt.dask.training"
+    script = f"import sys, {jobs}; print('sklearn' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
 @pytest.mark.parametrize(("n_workers", "victim"), [(3, 1), (2, 0), (1, 0)])
 def test_a_killed_worker_fails_the_fit_and_warm_start_goes_on(client, n_workers, victim):
     client.wait_for_workers(3, timeout=30)

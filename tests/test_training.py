@@ -253,6 +253,15 @@ def test_class_weights_multiply_row_weights(class_weight):
     )
 
 
+@pytest.mark.parametrize("key", [True, "True", "true"])
+def test_a_boolean_class_is_weighted_as_python_or_json_spells_it(key):
+    X, y = classification()
+    np.testing.assert_allclose(
+        GBDTClassifier(n_estimators=5, class_weight={key: 5}).fit(X, y > 0).predict_proba(X),
+        GBDTClassifier(n_estimators=5).fit(X, y > 0, 1 + 4 * y).predict_proba(X),
+    )
+
+
 def test_several_targets_keep_their_names_and_order():
     targets = pd.DataFrame({"up": y, "down": -y})
     model = GBDTRegressor().fit(X, targets)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fastgbdt.dask.member import Member
-from fastgbdt.dask.shares import Share, assemble, share_out
+from fastgbdt.dask.scoring import score_share
+from fastgbdt.dask.shares import share_out
 from fastgbdt.dask.team import Team, current_client
 from fastgbdt.dask.training import Listener, Training
 from fastgbdt.data.tables import is_lazy
@@ -16,7 +16,6 @@ from fastgbdt.errors import ParameterError, WorkerLostError
 from fastgbdt.estimators.base import Estimator
 from fastgbdt.estimators.classifier import GBDTClassifier
 from fastgbdt.estimators.regressor import GBDTRegressor
-from fastgbdt.estimators.score import score
 from fastgbdt.model import Model
 from fastgbdt.params import Params
 from fastgbdt.training.fit import seed_for
@@ -63,7 +62,7 @@ class OnCluster(Estimator):
     def _score(self, X: Any, y: Any, sample_weight: Any, qid: Any = None) -> float:
         if not is_lazy(X):
             return super()._score(X, y, sample_weight, qid)
-        job = partial(_score_share, self._fitted_model())
+        job = partial(score_share, self._fitted_model())
         with current_client() as client:
             team = Team(client, share_out(client, [Given(X, y, sample_weight)]))
             team.run(job)
@@ -76,8 +75,3 @@ class DaskGBDTRegressor(OnCluster, GBDTRegressor):
 
 class DaskGBDTClassifier(OnCluster, GBDTClassifier):
     """`GBDTClassifier`, fitted on Dask arrays or frames by the workers that hold their rows."""
-
-
-def _score_share(model: Model, member: Member, shares: Sequence[Share]) -> None:
-    [given] = assemble(shares, member.peers)
-    member.result = score(model, given, member.n_threads)

@@ -166,10 +166,11 @@ def class_factors(
     """What `class_weight` multiplies each class by, given its total weight. At most 1."""
     if isinstance(class_weight, str):
         return totals.min() / totals
-    # Keys that came through JSON are text.
-    position = {
-        key: code for code, label in enumerate(classes.tolist()) for key in (label, str(label))
-    }
+    position = {}
+    for code, label in enumerate(classes.tolist()):
+        position[label] = position[str(label)] = code  # keys that came through JSON are text
+        if isinstance(label, bool):
+            position[str(label).lower()] = code
     factors = np.ones(len(classes))
     for label, factor in class_weight.items():
         if label not in position:
