@@ -88,7 +88,7 @@ def pack(const int64_t[::1] numbers, uint8_t[::1] out):
 
 
 def add_packed(int64_t[::1] numbers, const uint8_t[::1] packed):
-    """Add as many packed numbers to these, in place. A sum that overflows wraps around."""
+    """Unpack `packed` and add it to `numbers`, in place. A sum that overflows wraps around."""
     cdef int64_t done = 0, size = 0, n = numbers.shape[0]
     cdef const uint8_t* planes
     cdef uint64_t kept

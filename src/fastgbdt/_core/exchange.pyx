@@ -52,14 +52,14 @@ cdef int64_t* copy_histogram(const Growth* growth, const Pair* pair, int64_t* me
     For the same reason, a count that has a lane to itself is taken out of the packed lanes.
     """
     cdef int64_t lane, j, start, n, n_lanes = lanes_for(growth, pair)
-    cdef const uint8_t* is_spent = spent_features(growth, pair.built)
+    cdef const uint8_t* spent = spent_features(growth, pair.built)
     cdef uint64_t* counts = NULL
     cdef uint64_t* cells
-    for lane in range(n_lanes - 1, -1, -1):
+    for lane in range(n_lanes - 1, -1, -1):  # the count first, as the others need it
         cells = <uint64_t*>pair.built.histogram + lane * growth.lane_stride
         for j in range(growth.table.n_features):
             start, n = growth.table.features[j].cell_start, growth.table.features[j].n_bins
-            if is_spent[j]:
+            if spent[j]:
                 continue
             if outward:
                 write_bins(cells + start, counts + start if counts else NULL, n, <uint64_t*>message)

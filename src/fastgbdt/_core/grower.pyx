@@ -70,11 +70,12 @@ cdef class Grower:
                  int n_threads, node_dtype):
         cdef int64_t n_rows = dataset.n_rows
         residual, curvature = derivatives.residual, derivatives.curvature
+        masses = derivatives.masses
         self.node_dtype = node_dtype
         self.n_trees, self.n_outputs = n_trees, len(residual) // n_trees
         # A lone tree's leaves are written over its rounded gradients, which need twice the room.
         self.leaf_of_row = np.empty((max(n_trees, 2), n_rows), np.int32)[:n_trees]
-        self.kept_alive = dataset, rules, derivatives, weight, peers
+        self.kept_alive = dataset, rules, residual, curvature, masses, weight, peers
         self.table = Table(
             n_rows, len(dataset.edges), len(dataset.features), len(dataset.groups),
             <Column*>address(dataset.columns), <Feature*>address(dataset.features),
@@ -90,9 +91,8 @@ cdef class Grower:
         leaf_hessian = weight if curvature is None else curvature
         cdef int64_t stride = 0 if curvature is None else n_rows
         self.round.inputs = Inputs(
-            <Mass*>doubles(derivatives.masses), doubles(residual),
-            doubles(leaf_hessian if newton else weight), doubles(leaf_hessian), doubles(weight),
-            NULL, stride * newton, stride,
+            <Mass*>doubles(masses), doubles(residual), doubles(leaf_hessian if newton else weight),
+            doubles(leaf_hessian), doubles(weight), NULL, stride * newton, stride,
         )
         self.round.leaf_of_row = <int32_t*>address(self.leaf_of_row)
         self.open_spaces(peers, n_threads, weight)

@@ -93,5 +93,6 @@ def _merge(summary: Summary, peers: Peers) -> Summary:
     if peers.size == 1:
         return summary
     start, sizes, values, counts = summary
-    nothing = start, np.zeros_like(sizes), values, counts
-    return peers.reduce(merge(summary, nothing), merge)  # first, to send none of its unused room
+    # Merged with nothing, a summary loses its unused room, which need not travel.
+    compact = merge(summary, (start, np.zeros_like(sizes), values, counts))
+    return peers.reduce(compact, merge)

@@ -19,20 +19,20 @@ class Derivatives:
         self.residual = np.empty((n_held, targets.n_rows))
         self.curvature = np.empty_like(self.residual) if loss.has_curvature else None
         self._totals = np.empty(1 + 3 * n_held)  # the loss, then the masses: one sum takes both
-        self.masses = self._totals[1:]
+        self.masses = self._totals[1:].reshape(n_held, 3)
 
     def update(self, scores: Floats) -> float:
         """Follow the scores at the end of a round. Returns their mean loss."""
         own_loss = self._loss.derivatives(
             self._targets, scores, self.residual, self.curvature, self._n_threads
         )
-        return self._add_up(own_loss)
+        return self._find_masses(own_loss)
 
     def turn_to(self, scores: Floats, first_output: int) -> None:
         """Hold those of the outputs from this one on. Earlier outputs' scores may have moved."""
 
-    def _add_up(self, own_loss: float = 0.0) -> float:
-        """Find the masses, and the loss, over all machines."""
+    def _find_masses(self, own_loss: float = 0.0) -> float:
+        """Over all machines. `own_loss` is summed along with them, and returned."""
         targets, totals = self._targets, self._totals
         totals[0] = own_loss
         weigh(self.residual, self.curvature, targets.weight, self.masses, self._n_threads)
@@ -64,11 +64,13 @@ class OneClassAtATime(Derivatives):
             self.curvature,
             self._n_threads,
         )
-        self._add_up()
+        self._find_masses()
 
 
 def derivatives_for(loss: Loss, targets: Targets, leaf_width: int, n_threads: int) -> Derivatives:
-    is_long = targets.peers.sum(int(targets.n_rows >= ROWS_A_THREAD * n_threads))  # on any machine
-    if is_long and leaf_width == 1 and isinstance(loss, SoftmaxLogLoss):
-        return OneClassAtATime(loss, targets, n_threads)
+    """All machines choose alike, as the two ways take different sums."""
+    if leaf_width == 1 and isinstance(loss, SoftmaxLogLoss):
+        is_long = targets.n_rows >= ROWS_A_THREAD * n_threads
+        if any(targets.peers.gather(is_long)):
+            return OneClassAtATime(loss, targets, n_threads)
     return Derivatives(loss, targets, loss.n_outputs, n_threads)
