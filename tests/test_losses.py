@@ -53,6 +53,19 @@ def weights_of(targets):
 
 
 @both_weightings
+@cases()
+def test_masses_are_the_sums_of_the_derivatives(case, weighted):
+    loss, targets, scores = case.data(9000, weighted)
+    _, g, h = derive(loss, targets, scores)
+    one, two = np.empty((2, len(scores), 3))
+    loss.derivatives(targets, scores, g, h, 1, one)
+    loss.derivatives(targets, scores, g, h, 2, two)
+    assert_array_equal(one, two)
+    h = np.broadcast_to(weights_of(targets) if h is None else h, g.shape)
+    assert_allclose(one.T, np.sum([g, abs(g), h], axis=2), atol=1e-9)
+
+
+@both_weightings
 @cases(lambda name: name != "huber-2")  # its per-row methods know one delta
 def test_derivatives_match_numerical_ones(case, weighted):
     loss, targets, scores = case.data(2500, weighted)

@@ -4,10 +4,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from fastgbdt._core.bit_planes import add_packed, most_bytes, pack
-from fastgbdt._core.masses import weigh
 from fastgbdt._core.summary import merge
 
 
@@ -72,15 +71,3 @@ def test_merged_summaries_count_the_values_of_both():
     for j in range(200):
         expected = sum((Counter(dict(column_of(part, j))) for part in parts), Counter())
         assert column_of(merged, j) == sorted(expected.items())
-
-
-@pytest.mark.parametrize("n_rows", [0, 7, 10_000])
-def test_masses_are_the_sums_of_each_output(n_rows):
-    rng = np.random.default_rng(0)
-    g, h, weight = rng.normal(size=(3, n_rows)), rng.random((3, n_rows)), rng.random(n_rows)
-    for curvature, its_weight, hessian in [(h, weight, h), (None, weight, weight), (None, None, 1)]:
-        one, two = np.empty((2, 3, 3))
-        weigh(g, curvature, its_weight, one, 1)
-        weigh(g, curvature, its_weight, two, 2)
-        assert_array_equal(one, two)
-        assert_allclose(one.T, np.sum([g, abs(g), np.broadcast_to(hessian, g.shape)], axis=2))

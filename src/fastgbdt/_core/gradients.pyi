@@ -12,6 +12,7 @@ class Kernel:
         curvature: NDArray[np.float64] | None,
         n_threads: int,
         normalisers: NDArray[np.float64] | None = None,
+        masses: NDArray[np.float64] | None = None,
     ) -> float: ...
 
 KERNELS: dict[str, Kernel]

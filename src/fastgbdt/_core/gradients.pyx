@@ -7,6 +7,7 @@ from libc.stdlib cimport free, malloc
 from fastgbdt._core.arrays cimport doubles, import_array, length
 from fastgbdt._core.elementary cimport clip_, exp_, exp_in_range, log_, log_in_range
 from fastgbdt._core.lanes cimport LANES, TILE, lane_sum, multiply
+from fastgbdt._core.masses cimport CHUNK, Mass, add_chunks, weigh_chunk
 from fastgbdt._core.pool cimport parallel_for
 
 import numpy as np
@@ -14,7 +15,6 @@ import numpy as np
 import_array()
 
 cdef enum:
-    CHUNK = 8 * TILE  # rows per task; fixed, so that the sum does not depend on the threads
     MIN_THREADED_CELLS = 4 * CHUNK
 
 cdef extern from *:
@@ -48,6 +48,7 @@ cdef struct Job:
     int64_t y_stride  # 0 when all outputs share one target
     const double* parameters
     double* chunk_loss
+    Mass* chunk_masses  # NULL if they are not wanted
 
 
 cdef inline double capped_exp(double x) noexcept nogil:
@@ -295,6 +296,9 @@ cdef void run_chunk(void* context, int64_t chunk, int slot) noexcept nogil:
         loss += separate_outputs(job, row) if job.formula else softmax_log_loss(job, row)
         row += TILE
     job.chunk_loss[chunk] = loss
+    if job.chunk_masses:
+        weigh_chunk(job.table.residual, job.table.curvature, job.table.weight, job.n_outputs,
+                    job.table.n, chunk, job.chunk_masses)
 
 
 cdef inline bint has_shape(array, int64_t n_outputs, int64_t n) except -1:
@@ -302,35 +306,37 @@ cdef inline bint has_shape(array, int64_t n_outputs, int64_t n) except -1:
 
 
 cdef class Kernel:
-    """A call fills the weighted derivatives that are not None, and returns the total loss."""
+    """A call fills the weighted derivatives and masses that are not None, and returns the loss."""
 
     cdef Formula formula  # NULL for softmax, whose outputs depend on each other
 
     def __call__(self, y, weight, scores, parameters, residual, curvature, int n_threads,
-                 normalisers=None):
+                 normalisers=None, masses=None):
         cdef int64_t n_outputs = length(scores), n = length(scores, 1)
         if not (has_shape(y, 1 if length(y) == 1 else n_outputs, n) and has_shape(normalisers, 2, n)
                 and has_shape(residual, n_outputs, n) and has_shape(curvature, n_outputs, n)
+                and has_shape(masses, n_outputs if residual is not None else -1, 3)
                 and length(parameters) == n_outputs and (weight is None or length(weight) == n)):
             raise ValueError("Targets, scores and derivatives differ in shape.")
         if self.formula == softmax_class and normalisers is None:
             raise ValueError("One class's derivatives need the normalisers.")
-        if n == 0:
-            return 0.0
-        cdef int64_t n_chunks = (n + CHUNK - 1) // CHUNK
+        cdef int64_t n_chunks = (n + CHUNK - 1) // CHUNK, n_sums = 3 * n_outputs
         cdef Job job
         job.formula, job.n_outputs, job.parameters = self.formula, n_outputs, doubles(parameters)
         job.y_stride = n if length(y) > 1 else 0
         job.table = Tile(n, doubles(y), doubles(weight), doubles(scores), doubles(residual),
                          doubles(curvature), doubles(normalisers), NULL, 0)
         job.table.share = job.table.top + n if job.table.top else NULL
-        job.chunk_loss = <double*>malloc(n_chunks * sizeof(double))
+        job.chunk_loss = <double*>malloc(n_chunks * (1 + n_sums) * sizeof(double) + 1)
         if job.chunk_loss == NULL:
             raise MemoryError
+        job.chunk_masses = NULL if masses is None else <Mass*>(job.chunk_loss + n_chunks)
         try:
             with nogil:
                 parallel_for(run_chunk, &job, n_chunks,
                              n_threads if n * n_outputs >= MIN_THREADED_CELLS else 1)
+            if job.chunk_masses:
+                add_chunks(<double*>job.chunk_masses, n_chunks, n_sums, doubles(masses))
             return lane_sum(job.chunk_loss, n_chunks)
         finally:
             free(job.chunk_loss)

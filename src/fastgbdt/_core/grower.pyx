@@ -8,10 +8,11 @@ from libc.string cimport memcpy
 from fastgbdt._core.arrays cimport (
     NPY_INT64, NPY_UINT8, NPY_UINT32, NPY_VOID, address, doubles, import_array, new_array, packed,
 )
-from fastgbdt._core.growing cimport SUM_BITS, Growth, Inputs, Mass, Rules
+from fastgbdt._core.growing cimport SUM_BITS, Growth, Inputs, Rules
 from fastgbdt._core.growth cimport grow
 from fastgbdt._core.harvest cimport Crop, harvest
 from fastgbdt._core.hashing cimport mix
+from fastgbdt._core.masses cimport Mass
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.table cimport Column, Feature, Group, Slice, Table, cost_of_row
 from fastgbdt._core.tree cimport Node

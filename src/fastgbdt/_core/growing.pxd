@@ -13,6 +13,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from fastgbdt._core.machine cimport Halves, round_up, to_double
+from fastgbdt._core.masses cimport Mass
 from fastgbdt._core.table cimport Table
 
 cdef enum:
@@ -111,11 +112,8 @@ cdef struct Scratch:  # one thread's
     int32_t* members
     int32_t* spare     # room for a shard's rows
 
-cdef struct Mass:  # of one output over all rows, on all machines
-    double g, abs_g, h
-
 cdef struct Inputs:  # the first output's; each further one is a stride on
-    const Mass* masses
+    const Mass* masses           # over all machines
     const double* residual
     const double* split_hessian  # NULL for ones
     const double* leaf_hessian

@@ -6,5 +6,4 @@ def weigh(
     curvature: NDArray[np.float64] | None,
     weight: NDArray[np.float64] | None,
     masses: NDArray[np.float64],
-    n_threads: int,
 ) -> None: ...

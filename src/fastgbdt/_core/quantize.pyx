@@ -5,11 +5,9 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from fastgbdt._core.exchange cimport sum_doubles, sum_integers
-from fastgbdt._core.growing cimport (
-    COUNT_BITS, SUM_BITS, Layout, Mass, Scale, threads_for,
-)
+from fastgbdt._core.growing cimport COUNT_BITS, SUM_BITS, Layout, Scale, threads_for
 from fastgbdt._core.machine cimport lane_sum, round_up, to_integer
-from fastgbdt._core.masses cimport CHUNK, add_chunks
+from fastgbdt._core.masses cimport CHUNK, Mass, add_chunks
 from fastgbdt._core.memory cimport reserve_blank
 from fastgbdt._core.pool cimport parallel_for
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastgbdt._core.gradients import KERNELS, MAX_EXPONENT, exp, log
 from fastgbdt._core.leaf_statistics import signed_sums
+from fastgbdt._core.masses import weigh
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.losses.line_search import line_search
@@ -120,8 +121,12 @@ class Loss:
         residual: Floats,
         curvature: Floats | None,
         n_threads: int,
+        masses: Floats | None = None,
     ) -> float:
-        """Fill the weighted negative gradient and second derivative; return `own_loss`."""
+        """Fill the weighted negative gradient and second derivative; return `own_loss`.
+
+        `masses` (outputs, 3) gets this machine's sums of residuals, their sizes and curvatures.
+        """
         for output in self._calls():
             gradient = self._finite("gradient", targets, scores, output)
             np.negative(weighted(targets, gradient), out=residual[output])
@@ -129,6 +134,8 @@ class Loss:
                 hessian = self._finite("hessian", targets, scores, output)
                 self._check_curvature(targets, gradient, hessian)
                 curvature[output] = weighted(targets, hessian)
+        if masses is not None:
+            weigh(residual, curvature, targets.weight, masses)
         return self.own_loss(targets, scores, n_threads)
 
     def mean_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
@@ -276,8 +283,9 @@ class CompiledLoss(Loss):
         residual: Floats | None,
         curvature: Floats | None,
         n_threads: int,
+        masses: Floats | None = None,
     ) -> float:
-        return self._run(targets, scores, self.parameters, residual, curvature, n_threads)
+        return self._run(targets, scores, self.parameters, residual, curvature, n_threads, masses)
 
     def own_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
         return self.derivatives(targets, scores, None, None, n_threads)
@@ -290,11 +298,12 @@ class CompiledLoss(Loss):
         residual: Floats | None,
         curvature: Floats | None,
         n_threads: int,
+        masses: Floats | None = None,
         normalisers: Floats | None = None,
     ) -> float:
         y, weight = targets.y, targets.weight
         total = KERNELS[self.kernel](
-            y, weight, scores, parameters, residual, curvature, n_threads, normalisers
+            y, weight, scores, parameters, residual, curvature, n_threads, normalisers, masses
         )
         return float(total) / total_weight(targets)
 

@@ -65,7 +65,7 @@ class SoftmaxLogLoss(CompiledLoss):
         self, targets: Targets, scores: Floats, normalisers: Floats, n_threads: int
     ) -> float:
         """Fill two numbers a row, which give any class's probability. Returns `own_loss`."""
-        return self._run(targets, scores, self.parameters, None, None, n_threads, normalisers)
+        return self._run(targets, scores, self.parameters, None, None, n_threads, None, normalisers)
 
     def class_derivatives(
         self,
@@ -76,10 +76,12 @@ class SoftmaxLogLoss(CompiledLoss):
         residual: Floats,
         curvature: Floats | None,
         n_threads: int,
+        masses: Floats,
     ) -> None:
+        y, weight = targets.y, targets.weight
         own, parameters = scores[label : label + 1], np.full(1, label, np.float64)
         KERNELS["softmax_class"](
-            targets.y, targets.weight, own, parameters, residual, curvature, n_threads, normalisers
+            y, weight, own, parameters, residual, curvature, n_threads, normalisers, masses
         )
 
     @staticmethod
@@ -130,13 +132,14 @@ class AdaBoost(Exponential):
         residual: Floats | None,
         curvature: Floats | None,
         n_threads: int,
+        masses: Floats | None = None,
     ) -> float:
-        loss = super().derivatives(targets, scores, residual, curvature, n_threads)
+        loss = super().derivatives(targets, scores, residual, curvature, n_threads, masses)
         if residual is not None and targets.peers.sum(loss) < self.FADED:
             # Margins grow without end, and only the ratios of the row weights matter.
             own = ((2 * targets.y - 1) * scores).min(initial=np.inf)
             least_margin = np.array([min(targets.peers.gather(own))])
-            self._run(targets, scores, least_margin, residual, curvature, n_threads)
+            self._run(targets, scores, least_margin, residual, curvature, n_threads, masses)
         return loss
 
     def leaf_values(

@@ -97,8 +97,9 @@ class Tweedie(CompiledLoss):
         residual: Floats | None,
         curvature: Floats | None,
         n_threads: int,
+        masses: Floats | None = None,
     ) -> float:
-        varying = super().derivatives(targets, scores, residual, curvature, n_threads)
+        varying = super().derivatives(targets, scores, residual, curvature, n_threads, masses)
         return varying - _own_loss_at_perfect_fit(targets, self.power)
 
 

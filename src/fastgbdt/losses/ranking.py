@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastgbdt._core.lambdarank import Queries
+from fastgbdt._core.masses import weigh
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError
 from fastgbdt.losses.base import Loss
@@ -65,9 +66,13 @@ class LambdaRank(Loss):
         residual: Floats,
         curvature: Floats | None,
         n_threads: int,
+        masses: Floats | None = None,
     ) -> float:
         bends = np.empty(targets.n_rows) if curvature is None else curvature[0]
-        return 1 - mean_ndcg(targets, scores[0], self.ndcg_at, residual[0], bends, n_threads)
+        ndcg = mean_ndcg(targets, scores[0], self.ndcg_at, residual[0], bends, n_threads)
+        if masses is not None:
+            weigh(residual, curvature, targets.weight, masses)
+        return 1 - ndcg
 
     def own_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
         return 1 - mean_ndcg(targets, scores[0], self.ndcg_at, n_threads=n_threads)

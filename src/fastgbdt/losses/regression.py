@@ -147,6 +147,7 @@ class Huber(SelectingLoss):
         residual: Floats | None,
         curvature: Floats | None,
         n_threads: int,
+        masses: Floats | None = None,
     ) -> float:
         # Validation rows get a delta of their own. Under the training rows', their loss would
         # go on falling as the model overfits, merely because delta does.
@@ -155,7 +156,7 @@ class Huber(SelectingLoss):
         )
         if residual is not None:
             self.deltas = deltas
-        return self._run(targets, scores, deltas, residual, curvature, n_threads)
+        return self._run(targets, scores, deltas, residual, curvature, n_threads, masses)
 
     def _delta(self, y: Floats, raw: Floats, weight: Floats | None) -> float:
         delta = self._selector.of_sizes(y, raw, weight, self.huber_quantile)

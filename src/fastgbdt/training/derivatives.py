@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastgbdt._core.masses import weigh
 from fastgbdt.data.targets import Targets
 from fastgbdt.losses.base import Loss
 from fastgbdt.losses.classification import SoftmaxLogLoss
@@ -23,22 +22,16 @@ class Derivatives:
 
     def update(self, scores: Floats) -> float:
         """Follow the scores at the end of a round. Returns their mean loss."""
-        own_loss = self._loss.derivatives(
-            self._targets, scores, self.residual, self.curvature, self._n_threads
-        )
-        return self._find_masses(own_loss)
-
-    def turn_to(self, scores: Floats, first_output: int) -> None:
-        """Hold those of the outputs from this one on. Earlier outputs' scores may have moved."""
-
-    def _find_masses(self, own_loss: float = 0.0) -> float:
-        """Over all machines. `own_loss` is summed along with them, and returned."""
         targets, totals = self._targets, self._totals
-        totals[0] = own_loss
-        weigh(self.residual, self.curvature, targets.weight, self.masses, self._n_threads)
+        totals[0] = self._loss.derivatives(
+            targets, scores, self.residual, self.curvature, self._n_threads, self.masses
+        )
         if targets.peers.size > 1:
             totals[:] = targets.peers.sum(totals)
         return totals.item(0)
+
+    def turn_to(self, scores: Floats, first_output: int) -> None:
+        """Hold those of the outputs from this one on. Earlier outputs' scores may have moved."""
 
 
 class OneClassAtATime(Derivatives):
@@ -63,8 +56,9 @@ class OneClassAtATime(Derivatives):
             self.residual,
             self.curvature,
             self._n_threads,
+            self.masses,
         )
-        self._find_masses()
+        self.masses[:] = self._targets.peers.sum(self.masses)
 
 
 def derivatives_for(loss: Loss, targets: Targets, leaf_width: int, n_threads: int) -> Derivatives:
