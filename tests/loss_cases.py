@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax, xlogy
 from spread_tables import ThreadPeers
 
 from fastgbdt.data.targets import Targets
@@ -87,6 +87,38 @@ CASES = {
     "own-binary": Case(OwnLogistic(), "classification", 2),
     "own-softmax": Case(OwnSoftmax(), "classification", 3),
 }
+
+
+def row_losses(loss, y, raw):
+    """The textbook formulas, as (outputs or 1, rows). A built-in's take complex scores too."""
+    if not hasattr(loss, "kernel"):
+        if loss.link == "softmax":
+            return loss.value(y[0], raw.T)[None]
+        return np.array([loss.value(*output) for output in zip(y, raw, strict=True)])
+    error, margin = y - raw, (2 * y - 1) * raw
+    size = error * np.sign(error.real)
+    match loss.kernel:
+        case "squared_error":
+            return error**2 / 2
+        case "absolute_error":
+            return size
+        case "quantile":
+            return error * (loss.levels[:, None] - (error.real < 0))
+        case "huber":
+            delta = loss.deltas[:, None]
+            return np.where(size.real <= delta, error**2 / 2, delta * (size - delta / 2))
+        case "poisson":
+            return xlogy(y, y) - y * raw - y + np.exp(raw)
+        case "gamma":
+            return raw - np.log(y) + y / np.exp(raw) - 1
+        case "tweedie":
+            a, b = 1 - loss.power, 2 - loss.power
+            return y**b / (a * b) - y * np.exp(a * raw) / a + np.exp(b * raw) / b
+        case "binary_log_loss":
+            return np.log(1 + np.exp(-margin))
+        case "exponential":
+            return np.exp(-margin)
+    return np.log(np.exp(raw).sum(axis=0)) - np.take_along_axis(raw, y.astype(int), axis=0)
 
 
 def derive(loss, targets, scores, n_threads=1):

@@ -11,7 +11,6 @@ from sklearn._loss import HalfBinomialLoss, HalfMultinomialLoss, HalfPoissonLoss
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import ParameterError
 from fastgbdt.losses import Loss, make_loss
-from fastgbdt.losses.regression import SquaredError
 
 
 def half_square(y, raw):
@@ -66,14 +65,7 @@ def test_other_spellings_give_the_built_in_results(source, twin, has_curvature):
     assert_allclose(gap, gap[0] if loss.link == "softmax" else 0, atol=1e-8)
 
 
-def test_overriding_a_built_in_takes_effect_and_the_object_is_left_alone():
-    class Doubled(SquaredError):
-        def gradient(self, y, raw):
-            return 2 * (raw - y)
-
-    _, targets, scores = CASES["squared_error-1"].data()
-    residual = derive(make_loss(Doubled(), task="regression"), targets, scores)[1]
-    assert_allclose(residual, 2 * (targets.y - scores))
+def test_the_users_object_is_left_alone():
     source = OwnLogistic()
     assert make_loss(source, task="classification", n_outputs=2).link == "sigmoid"
     assert vars(source) == {}

@@ -36,7 +36,9 @@ def grid_points(model, result):
 def test_matches_brute_force_averaging(shape, features, scale):
     model = random_model(4, n_categorical=2, **shape)
     matrix = random_matrix(model, 150, 0)
-    result = partial_dependence(model, features, matrix, 2, grid_resolution=9, scale=scale)
+    result = partial_dependence(
+        model, features, matrix, 2, grid=None, grid_resolution=9, scale=scale
+    )
     changed, expected = matrix.copy(), []
     for point in grid_points(model, result):
         changed[:, result.positions] = point
@@ -52,7 +54,9 @@ def test_matches_brute_force_averaging(shape, features, scale):
 @pytest.mark.parametrize("vector", [False, True])
 def test_without_rows_it_averages_by_training_weight(features, vector):
     model = random_model(1, n_categorical=2, n_outputs=2, vector=vector, n_rounds=10)
-    result = partial_dependence(model, features, None, 2)
+    result = partial_dependence(
+        model, features, None, 2, grid=None, grid_resolution=50, scale="raw"
+    )
     points = grid_points(model, result)
     matrix = np.zeros((len(points), 5))
     matrix[:, result.positions] = points
@@ -64,7 +68,9 @@ def test_sparse_rows_in_several_batches():
     model = random_model(0, n_features=8)
     rows = sparse.random_array((5000, 8), density=0.3, format="csr", rng=0)
     grid = [-np.inf, 0.1, np.nan]
-    result = partial_dependence(model, 1, sparse_rows(rows), 2, grid={1: grid})
+    result = partial_dependence(
+        model, 1, sparse_rows(rows), 2, grid={1: grid}, grid_resolution=50, scale="raw"
+    )
     dense = rows.toarray()
     for value, average in zip(grid, result.average, strict=True):
         dense[:, 1] = value

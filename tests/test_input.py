@@ -211,7 +211,7 @@ def test_mixed_objects_intervals_and_dates_as_labels():
     assert_array_equal(matrix.ravel(), [1, 0])
     days = pd.DataFrame({"c": pd.to_datetime(["2024-01-02", "2024-01-01"])})
     for schema in (
-        learn_schema(days, categorical_features="c"),
+        learn_schema(days, categorical_features=["c"]),
         learn_schema(days.astype("category")),
     ):
         assert_array_equal(encode(days, schema).ravel(), [1, 0])

@@ -98,7 +98,7 @@ def test_a_machine_may_hold_no_query():
         return derive(make_loss("lambdarank", task="ranking"), own, scores[:, rows])[0]
 
     expected = work(targets, slice(None))
-    assert on_machines(targets, [slice(0), slice(None)], work) == [expected, expected]
+    assert on_machines(targets, [slice(0), slice(None)], work) == [0, expected]
 
 
 @pytest.mark.parametrize("shift", [-1, 300])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from loss_cases import CASES, derive, fingerprint, on_machines
+from loss_cases import CASES, derive, fingerprint, on_machines, row_losses
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
 from sklearn.metrics import mean_tweedie_deviance
@@ -29,16 +29,6 @@ def cases(keep=lambda name: True):
 
 
 both_weightings = pytest.mark.parametrize("weighted", [False, True])
-
-
-def per_row(loss, method, targets, scores):
-    """A protocol method's result, as (outputs, rows)."""
-    function = getattr(loss, method)
-    if loss.link == "softmax":
-        return np.atleast_2d(function(targets.y[0], scores.T).T)
-    if loss.link == "sort":
-        return function(targets.y.T, scores.T).T
-    return np.array([function(y, raw) for y, raw in zip(targets.y, scores, strict=True)])
 
 
 def exact_quantile(values, weights, level):
@@ -66,25 +56,24 @@ def test_masses_are_the_sums_of_the_derivatives(case, weighted):
 
 
 @both_weightings
-@cases(lambda name: name != "huber-2")  # its per-row methods know one delta
+@cases()
 def test_derivatives_match_numerical_ones(case, weighted):
     loss, targets, scores = case.data(2500, weighted)
     mean_loss, residual, curvature = derive(loss, targets, scores)
-    weight, values = weights_of(targets), per_row(loss, "value", targets, scores)
+    weight, values = weights_of(targets), row_losses(loss, targets.y, scores)
     assert mean_loss == pytest.approx((values * weight).mean(), rel=1e-12)
     assert loss.mean_loss(targets, scores, 1) == mean_loss
-    assert_allclose(residual, -weight * per_row(loss, "gradient", targets, scores), atol=1e-12)
-    if curvature is not None:
-        assert_allclose(curvature, weight * per_row(loss, "hessian", targets, scores), atol=1e-12)
-    for output, step in enumerate(1e-6 * np.eye(loss.n_outputs)[:, :, None]):
-        rise, bend = (
-            per_row(loss, name, targets, scores + step)
-            - per_row(loss, name, targets, scores - step)
-            for name in ("value", "gradient")
-        )
-        assert_allclose(residual[output], -weight * rise.sum(axis=0) / 2e-6, atol=1e-6)
+    for output, axis in enumerate(np.eye(loss.n_outputs)[:, :, None]):
+        if isinstance(case.loss, str):  # an imaginary step gives the slope to full precision
+            slope = row_losses(loss, targets.y, scores + 1e-30j * axis).imag / 1e-30
+        else:
+            up, down = (row_losses(loss, targets.y, scores + h * axis) for h in (1e-6, -1e-6))
+            slope = (up - down) / 2e-6
+        tolerance = 1e-12 if isinstance(case.loss, str) else 1e-6
+        assert_allclose(residual[output], -weight * slope.sum(axis=0), atol=tolerance)
         if curvature is not None:
-            assert_allclose(curvature[output], weight * bend[output] / 2e-6, atol=1e-6)
+            up, down = (derive(loss, targets, scores + h * axis)[1] for h in (1e-5, -1e-5))
+            assert_allclose(curvature[output], (down - up)[output] / 2e-5, atol=1e-9)
 
 
 @both_weightings
@@ -276,9 +265,7 @@ def test_targets_outside_the_domain_are_refused(name, y, message):
         ("exponential", "classification", {"n_outputs": 3}, "two classes"),
         ("log_loss", "regression", {}, "must be one of"),
         ("quantile", "regression", {"quantile": [0.9, 0.1]}, "rising"),
-        ("quantile", "regression", {"quantile": []}, "between 0 and 1"),
         ("quantile", "regression", {"quantile": [0.1, 0.9], "n_outputs": 2}, "one target"),
-        ("tweedie", "regression", {"power": 3}, "power"),
     ],
 )
 def test_impossible_settings_are_refused(name, task, options, message):

@@ -1,7 +1,8 @@
 """Fast, accurate gradient-boosted decision trees."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fastgbdt.deferred import defer
 
 if TYPE_CHECKING:
     from fastgbdt.estimators.classifier import GBDTClassifier
@@ -14,21 +15,13 @@ __all__ = ["GBDTClassifier", "GBDTRanker", "GBDTRegressor", "load"]
 
 # Imported on first use: the estimators bring in scikit-learn, which a service that only loads
 # a model should not pay for.
-_HOMES = {
-    "GBDTClassifier": "fastgbdt.estimators.classifier",
-    "GBDTRanker": "fastgbdt.estimators.ranker",
-    "GBDTRegressor": "fastgbdt.estimators.regressor",
-    "load": "fastgbdt.estimators.loaded",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("fastgbdt.plot")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fastgbdt' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return [*globals(), *__all__]
+__getattr__, __dir__ = defer(
+    globals(),
+    {
+        "GBDTClassifier": "fastgbdt.estimators.classifier",
+        "GBDTRanker": "fastgbdt.estimators.ranker",
+        "GBDTRegressor": "fastgbdt.estimators.regressor",
+        "load": "fastgbdt.estimators.loaded",
+        "plot": "fastgbdt.plot",
+    },
+)

@@ -50,5 +50,4 @@ def _read(path: Path) -> str:
         return ""
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=usable_cores.cache_clear)
+os.register_at_fork(after_in_child=usable_cores.cache_clear)

@@ -5,7 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from fastgbdt._core.arrays cimport address
 from fastgbdt._core.grid cimport CELLS_PER_THRESHOLD, PADDED, Grid, fit_grid, rank_values
-from fastgbdt._core.machine cimport lane_sum, round_up
+from fastgbdt._core.lanes cimport lane_sum
+from fastgbdt._core.machine cimport round_up
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.table cimport (
     MOST_NEIGHBOURS, Column, Feature, code_t, midpoint, read_with_neighbours,
@@ -42,7 +43,7 @@ cdef struct CutJob:
 
 cdef double cap_masses(double* masses, int64_t n, int64_t max_bins) noexcept nogil:
     """Cap each value's mass at that of a bin, since it fills just one. Returns the cap."""
-    cdef double cap = lane_sum(masses, n, 0) / max_bins
+    cdef double cap = lane_sum(masses, n) / max_bins
     cdef int64_t i, n_heavy, n_before = 0
     while True:
         n_heavy = 0
@@ -51,7 +52,7 @@ cdef double cap_masses(double* masses, int64_t n, int64_t max_bins) noexcept nog
             masses[i] = min(masses[i], cap)
         if n_heavy == n_before or n_heavy >= max_bins:
             return cap
-        cap = min(cap, (lane_sum(masses, n, 0) - n_heavy * cap) / (max_bins - n_heavy))
+        cap = min(cap, (lane_sum(masses, n) - n_heavy * cap) / (max_bins - n_heavy))
         n_before = n_heavy
 
 
@@ -65,7 +66,7 @@ cdef void choose_cuts(const double* below, double* marks, int64_t n,
         marks[i] = (below[i + 1] - below[i]) * (
             1 + TAIL_PULL / ((q + TAIL_REACH) * (1 - q + TAIL_REACH))
         )
-    cdef double mass = cap_masses(marks, n, max_bins), left = lane_sum(marks, n, 0)
+    cdef double mass = cap_masses(marks, n, max_bins), left = lane_sum(marks, n)
     cdef bint ends_heavy = marks[n - 1] == mass  # then the last bin is saved for that value
     for i in range(n - 1):
         here = marks[i]

@@ -5,53 +5,48 @@ below it is left out, so numbers that hold several small fields, of either sign,
 A packed block is a word that marks the planes kept, and then those planes.
 """
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastgbdt._core.masks cimport count_bits
+from fastgbdt._core.predict_masks cimport MASK_WORDS, Mask, fill, transpose_32
 
 cdef enum:
-    PLANE = 4  # words
-    BLOCK = 64 * PLANE
+    PLANE = MASK_WORDS // 2  # words: a mask holds a low plane, then the one 32 bits above it
+    PLANE_BYTES = 4 * PLANE
+    BLOCK = 32 * PLANE
 
 
-cdef inline void swap_squares(uint64_t* block, int size, uint64_t low_bits) noexcept nogil:
-    cdef int64_t i, square
-    cdef uint64_t change
-    for square in range(32 // size):
-        for i in range(2 * square * size * PLANE, (2 * square + 1) * size * PLANE):
-            change = ((block[i] >> size) ^ block[i + size * PLANE]) & low_bits
-            block[i] ^= change << size
-            block[i + size * PLANE] ^= change
-
-
-cdef inline void transpose(uint64_t* block) noexcept nogil:
-    """From numbers to planes, or back: `PLANE` interleaved 64 x 64 bit matrices."""
-    swap_squares(block, 32, 0x00000000FFFFFFFFULL)
-    swap_squares(block, 16, 0x0000FFFF0000FFFFULL)
-    swap_squares(block, 8, 0x00FF00FF00FF00FFULL)
-    swap_squares(block, 4, 0x0F0F0F0F0F0F0F0FULL)
-    swap_squares(block, 2, 0x3333333333333333ULL)
-    swap_squares(block, 1, 0x5555555555555555ULL)
+cdef inline uint32_t* plane_of(Mask* masks, int64_t bit) noexcept nogil:
+    return &masks[bit & 31].word[PLANE * (bit >> 5)]
 
 
 cdef uint8_t* pack_block(const int64_t* numbers, int64_t n, uint8_t* out) noexcept nogil:
     """Returns the end of what it wrote."""
-    cdef uint64_t[PLANE + BLOCK] planes  # the first is blank
-    cdef uint64_t change, kept = 0
+    cdef uint64_t[BLOCK] block
+    cdef Mask[32] masks
+    cdef Mask blank
+    cdef const uint32_t* below = blank.word
+    cdef uint32_t change
+    cdef uint64_t kept = 0
     cdef uint8_t* end = out + 8
     cdef int64_t bit, i
-    memset(planes, 0, 8 * PLANE)
-    memcpy(planes + PLANE, numbers, 8 * n)
-    memset(planes + PLANE + n, 0, 8 * (BLOCK - n))
-    transpose(planes + PLANE)
+    fill(&blank, 0)
+    memcpy(block, numbers, 8 * n)
+    memset(block + n, 0, 8 * (BLOCK - n))
+    for bit in range(32):
+        for i in range(PLANE):
+            masks[bit].word[i] = <uint32_t>block[bit * PLANE + i]
+            masks[bit].word[PLANE + i] = block[bit * PLANE + i] >> 32
+    transpose_32(masks)
     for bit in range(64):
         change = 0
-        for i in range(bit * PLANE, (bit + 1) * PLANE):
-            change |= planes[i] ^ planes[i + PLANE]
-        memcpy(end, planes + (bit + 1) * PLANE, 8 * PLANE)
+        for i in range(PLANE):
+            change |= plane_of(masks, bit)[i] ^ below[i]
+        below = plane_of(masks, bit)
+        memcpy(end, below, PLANE_BYTES)
         kept |= <uint64_t>(change != 0) << bit
-        end += 8 * PLANE * (change != 0)
+        end += PLANE_BYTES * (change != 0)
     memcpy(out, &kept, 8)
     return end
 
@@ -59,14 +54,18 @@ cdef uint8_t* pack_block(const int64_t* numbers, int64_t n, uint8_t* out) noexce
 cdef void add_block(uint64_t kept, const uint8_t* planes, int64_t* numbers,
                     int64_t n) noexcept nogil:
     cdef uint64_t[BLOCK] block
+    cdef Mask[32] masks
     cdef int64_t bit, i, n_seen = 0
     for bit in range(64):
         n_seen += kept >> bit & 1
         if n_seen:
-            memcpy(block + bit * PLANE, planes + 8 * PLANE * (n_seen - 1), 8 * PLANE)
+            memcpy(plane_of(masks, bit), planes + PLANE_BYTES * (n_seen - 1), PLANE_BYTES)
         else:
-            memset(block + bit * PLANE, 0, 8 * PLANE)
-    transpose(block)
+            memset(plane_of(masks, bit), 0, PLANE_BYTES)
+    transpose_32(masks)
+    for bit in range(32):
+        for i in range(PLANE):
+            block[bit * PLANE + i] = <uint64_t>masks[bit].word[PLANE + i] << 32 | masks[bit].word[i]
     for i in range(n):
         numbers[i] += block[i]
 
@@ -96,7 +95,7 @@ def add_packed(int64_t[::1] numbers, const uint8_t[::1] packed):
         while done < n and size + 8 <= packed.shape[0]:
             memcpy(&kept, &packed[size], 8)
             planes = &packed[size] + 8
-            size += 8 + 8 * PLANE * count_bits(kept)
+            size += 8 + PLANE_BYTES * count_bits(kept)
             if size <= packed.shape[0]:
                 add_block(kept, planes, &numbers[done], min(n - done, <int64_t>BLOCK))
             done += BLOCK

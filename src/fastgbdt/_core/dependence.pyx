@@ -6,15 +6,13 @@ features alone, and a grid point then collects the leaves that its own features 
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
+from fastgbdt._core.machine cimport trailing_zeros
+from fastgbdt._core.masks cimport count_bits
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.shap_paths cimport weight_share
 from fastgbdt._core.tree cimport LEAF, Node, goes_left
 
 import numpy as np
-
-cdef extern from * nogil:
-    int count_bits "__builtin_popcountll"(uint64_t)
-    int lowest_bit "__builtin_ctzll"(uint64_t)
 
 cdef enum:
     WORD = 64
@@ -40,7 +38,7 @@ cdef inline uint64_t rows_going_left(const Node* split, const uint32_t* set_word
     cdef int64_t i
     if split.set_size or n_rows < WORD:
         while rows:
-            i = lowest_bit(rows)
+            i = trailing_zeros(rows)
             left |= <uint64_t>goes_left(split, set_words, x[i]) << i
             rows &= rows - 1
     elif split.missing_left:
@@ -98,7 +96,7 @@ cdef void grid_task(void* context, int64_t block, int slot) noexcept nogil:
             node, rows = &job.nodes[root + i], reach[i]
             while rows and not job.varies[root + i]:
                 for k in range(width):
-                    out[lowest_bit(rows) * n_outputs + k] += job.totals[(root + i) * width + k]
+                    out[trailing_zeros(rows) * n_outputs + k] += job.totals[(root + i) * width + k]
                 rows &= rows - 1
             if node.feature != LEAF:
                 pass_on(job, node, first_row, rows, reach)

@@ -14,7 +14,7 @@ from fastgbdt._core.memory cimport carve, reserve_blank
 from fastgbdt._core.pool cimport MAX_SLOTS, parallel_for
 from fastgbdt._core.refine cimport beats
 from fastgbdt._core.search cimport search_feature, settle_split
-from fastgbdt._core.table cimport Feature, Group
+from fastgbdt._core.table cimport Feature, Group, cost_in_group
 
 cdef enum:
     LEAST_PIECE_ROWS = 2048  # fewer do not repay adding up the pieces
@@ -184,7 +184,7 @@ cdef void keep_best(Step* step, int64_t n_cuts) noexcept nogil:
 
 
 cdef inline double work_of(const Growth* growth, const Pair* pair, int group) noexcept nogil:
-    return pair.built.count * (growth.table.groups[group].cost + 2) * growth.layout.row_width
+    return pair.built.count * cost_in_group(growth.table, group) * growth.layout.row_width
 
 
 cdef int64_t cut_into_pieces(Step* step, double work) noexcept nogil:

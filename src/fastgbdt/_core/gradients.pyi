@@ -11,8 +11,8 @@ class Kernel:
         residual: NDArray[np.float64] | None,
         curvature: NDArray[np.float64] | None,
         n_threads: int,
-        normalisers: NDArray[np.float64] | None = None,
         masses: NDArray[np.float64] | None = None,
+        normalisers: NDArray[np.float64] | None = None,
     ) -> float: ...
 
 KERNELS: dict[str, Kernel]

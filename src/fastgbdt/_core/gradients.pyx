@@ -311,7 +311,7 @@ cdef class Kernel:
     cdef Formula formula  # NULL for softmax, whose outputs depend on each other
 
     def __call__(self, y, weight, scores, parameters, residual, curvature, int n_threads,
-                 normalisers=None, masses=None):
+                 masses=None, normalisers=None):
         cdef int64_t n_outputs = length(scores), n = length(scores, 1)
         if not (has_shape(y, 1 if length(y) == 1 else n_outputs, n) and has_shape(normalisers, 2, n)
                 and has_shape(residual, n_outputs, n) and has_shape(curvature, n_outputs, n)

@@ -135,14 +135,13 @@ cdef int harvest(Workspace* space, Crop* crop, int32_t* leaf_of_row) except -1 n
     cdef int n_threads = min(threads_for(growth, 4 * growth.table.n_rows), growth.n_shards)
     cdef Landing job
     job.growth, job.leaf_of_row = growth, leaf_of_row
-    job.sums = <int64_t*>reserve(
-        &space.hands.step, 8 * (n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8) + n_buds)
-    )
+    cdef int64_t n_sums = n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8)
+    job.sums = <int64_t*>reserve(&space.hands.step, 8 * (n_sums + n_buds))
     growth.out_of_memory = not (job.sums and reserve(&crop.nodes, n_buds * sizeof(Node))
                                 and reserve(&crop.sums, 16 * n_buds * n_outputs))
     if growth.out_of_memory:
         return 0
-    job.holders = <Bud**>(job.sums + n_threads * (2 * (n_outputs + 1) * (n_buds + 1) + 8))
+    job.holders = <Bud**>(job.sums + n_sums)
     n_buds = list_buds(space.root, job.holders)
     weigh_subtrees(growth, job.holders, n_buds)
     if not write_nodes(growth, n_buds, crop, &job):

@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 from fastgbdt._core.growing cimport shard_start, shard_word
 from fastgbdt._core.machine cimport Duo, bit_length
 from fastgbdt._core.masks cimport TILE_WORDS
+from fastgbdt._core.masses cimport is_substantial
 from fastgbdt._core.routing cimport Router, mark_list, open_router, route_tile
 
 cdef enum:
@@ -111,8 +112,8 @@ cdef inline void add_tile(const int32_t* leaves, int64_t n, const double* g, dou
 
 cdef void add_by_leaf(const Landing* job, int64_t start, int64_t end, const double* g,
                       double g_mass, const double* h, double h_mass, Duo* sums) noexcept nogil:
-    cdef double g_units = leaf_room() / g_mass if g_mass > 1e-280 else 0
-    cdef double h_units = leaf_room() / h_mass if h_mass > 1e-280 else 0
+    cdef double g_units = leaf_room() / g_mass if is_substantial(g_mass) else 0
+    cdef double h_units = leaf_room() / h_mass if is_substantial(h_mass) else 0
     cdef Duo[COPIES * (MOST_COPIED_NODES + 1)] copied
     cdef int copies = COPIES if job.n_nodes <= MOST_COPIED_NODES else 1
     cdef int64_t i, n, n_copied = COPIES * (job.n_nodes + 1) * (copies > 1)

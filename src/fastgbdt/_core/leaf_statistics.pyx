@@ -189,9 +189,6 @@ cdef class Selector:
     def __init__(self):
         self.memory = np.empty((4, 1))
 
-    def __reduce__(self):
-        return Selector, ()
-
     cdef int prepare(self, Job* job, const double[::1] y, const double[::1] score,
                      const double[::1] weight) except -1:
         cdef int64_t n = y.shape[0]

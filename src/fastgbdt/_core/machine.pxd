@@ -1,4 +1,3 @@
-from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 cdef extern from "machine.h" nogil:
@@ -33,21 +32,3 @@ cdef inline double to_double(int64_t x) noexcept nogil:
 
 cdef inline int64_t round_up(int64_t n, int64_t step) noexcept nogil:
     return (n + step - 1) // step * step
-
-
-cdef inline double lane_sum(const double* x, int64_t n, int power) noexcept nogil:
-    """The sum of x (power 0), |x| (1) or x^2 (2), in one order on every instruction set."""
-    cdef double[8] lanes
-    cdef double value, total = 0
-    cdef int64_t i, j
-    for j in range(8):
-        lanes[j] = 0
-    for i in range(n // 8):
-        for j in range(8):
-            value = x[i * 8 + j]
-            lanes[j] += value if power == 0 else fabs(value) if power == 1 else value * value
-    for i in range(n - n % 8, n):
-        total += x[i] if power == 0 else fabs(x[i]) if power == 1 else x[i] * x[i]
-    for j in range(8):
-        total += lanes[j]
-    return total

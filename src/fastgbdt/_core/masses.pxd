@@ -3,13 +3,18 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from fastgbdt._core.machine cimport lane_sum
+from fastgbdt._core.lanes cimport lane_sum, lane_sum_of
 
 cdef enum:
     CHUNK = 2048  # floating-point sums run over fixed chunks, so threads do not change them
 
 cdef struct Mass:  # of one output
     double g, abs_g, h
+
+
+cdef inline bint is_substantial(double mass) noexcept nogil:
+    """Whether a range of integers can be divided by it without overflow."""
+    return mass > 1e-280
 
 
 cdef inline void weigh_chunk(const double* residual, const double* curvature, const double* weight,
@@ -21,8 +26,8 @@ cdef inline void weigh_chunk(const double* residual, const double* curvature, co
     cdef const double* h
     for k in range(n_outputs):
         g, h = residual + k * n_rows + start, curvature + k * n_rows if curvature else weight
-        masses[chunk * n_outputs + k] = Mass(lane_sum(g, n, 0), lane_sum(g, n, 1),
-                                             lane_sum(h + start, n, 0) if h else n)
+        masses[chunk * n_outputs + k] = Mass(lane_sum(g, n), lane_sum_of(g, n, 1),
+                                             lane_sum(h + start, n) if h else n)
 
 
 cdef inline void add_chunks(const double* partials, int64_t n_chunks, int64_t n,

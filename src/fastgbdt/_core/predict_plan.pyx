@@ -4,16 +4,17 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport INFINITY, nextafterf
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fastgbdt._core.grid cimport CELLS_PER_THRESHOLD, PADDED, fit_grid
 from fastgbdt._core.hashing cimport mix
 from fastgbdt._core.machine cimport trailing_zeros
 from fastgbdt._core.predict_masks cimport DOUBLES
+from fastgbdt._core.sorting cimport Item, key_of, sort_items, value_of
 from fastgbdt._core.tree cimport LEAF, Node
 
 cdef struct Question:  # sorts by `column`, then by `order`
-    uint64_t order  # the threshold's bits, or the set's size and place
+    uint64_t order  # the threshold's key, or the set's size and place
     uint32_t column  # twice the feature, plus one for a set
     uint16_t missing_right
     uint16_t number  # in order of first use
@@ -23,8 +24,6 @@ cdef struct Visit:  # a node met on the way through a tree, level by level
     int32_t left  # its left child's visit, or 0 at a leaf
     int32_t first_leaf
     int32_t n_leaves
-
-cdef uint64_t SIGN = 1ULL << 63
 
 
 cdef class Arena:
@@ -61,48 +60,21 @@ cdef inline Question question_at(const Node* node, const uint32_t* set_words) no
     elif node.set_size:
         question.order = <uint64_t>node.set_size << 32 | <uint32_t>node.set_start
     else:
-        memcpy(&question.order, &node.threshold, 8)
-        question.order ^= SIGN | -(question.order >> 63)
+        question.order = key_of(node.threshold)
     return question
 
 
-cdef inline double threshold_of(const Question* question) noexcept:
-    cdef uint64_t bits = question.order ^ (SIGN | ((question.order >> 63) - 1))
-    cdef double threshold
-    memcpy(&threshold, &bits, 8)
-    return threshold
-
-
-cdef inline int digit_of(const Question* question, int place) noexcept:
-    if place < 8:
-        return (question.order >> 8 * place) & 255
-    return (question.column >> 8 * (place - 8)) & 255
-
-
-cdef Question* radix_sort(Question* questions, Question* spare, int64_t n) noexcept:
-    """Returns whichever of the two arrays ends up sorted."""
-    cdef int32_t[256] starts
-    cdef int64_t i
-    cdef int place, digit, total
-    cdef Question differs = Question(0, 0, 0, 0)
+cdef void sort_questions(const Question* questions, Item* items, int64_t n) noexcept:
+    """Each item's payload becomes a question's number. `items` has room for 2 * n."""
+    cdef int64_t i, first = 0
     for i in range(n):
-        differs.order |= questions[i].order ^ questions[0].order
-        differs.column |= questions[i].column ^ questions[0].column
-    for place in range(12):
-        if not digit_of(&differs, place):
-            continue
-        memset(starts, 0, sizeof(starts))
-        for i in range(n):
-            starts[digit_of(&questions[i], place)] += 1
-        total = 0
-        for digit in range(256):
-            starts[digit], total = total, total + starts[digit]
-        for i in range(n):
-            digit = digit_of(&questions[i], place)
-            spare[starts[digit]] = questions[i]
-            starts[digit] += 1
-        questions, spare = spare, questions
-    return questions
+        items[i] = Item(questions[i].column, i)
+    sort_items(items, items + n, n)
+    for i in range(n):
+        items[i].key = questions[items[i].payload].order
+        if i == n - 1 or items[i + 1].key != questions[items[i].payload].column:
+            sort_items(items + first, items + n, i + 1 - first)
+            first = i + 1
 
 
 @cython.final
@@ -114,6 +86,7 @@ cdef class Planner:
     cdef Plan plan
     cdef Layout* layout
     cdef Question* questions
+    cdef Item* items
     cdef uint16_t* slots  # a hash table of question numbers, plus one
     cdef uint64_t slot_mask
     cdef Visit* visits
@@ -134,6 +107,7 @@ cdef class Planner:
             self.slot_mask += self.slot_mask + 1
         self.slots = <uint16_t*>self.scratch.take(self.slot_mask + 1, sizeof(uint16_t))
         self.questions = <Question*>self.scratch.take(2 * n_questions, sizeof(Question))
+        self.items = <Item*>self.scratch.take(2 * n_questions, sizeof(Item))
         self.visits = <Visit*>self.scratch.take(min(n_nodes, MAX_TREE_NODES), sizeof(Visit))
         self.next_tree.splits = <Split*>self.tree_memory.take(n_leaves, sizeof(Split))
         self.next_tree.leaf_nodes = <int32_t*>self.tree_memory.take(n_leaves, sizeof(int32_t))
@@ -238,10 +212,12 @@ cdef class Planner:
     cdef Question* sorted_questions(self) noexcept:
         """Sort the questions, and give the splits their new numbers."""
         cdef int64_t i, n = self.layout.n_questions
-        cdef Question* questions = radix_sort(self.questions, self.questions + n, n)
+        cdef Question* questions = self.questions + n
         cdef uint16_t* new_number = self.slots
         cdef Split* splits = self.layout.trees[0].splits
+        sort_questions(self.questions, self.items, n)
         for i in range(n):
+            questions[i] = self.questions[self.items[i].payload]
             new_number[questions[i].number] = i
         for i in range(self.layout.n_splits):
             splits[i].question = new_number[splits[i].question]
@@ -299,7 +275,7 @@ cdef int64_t fill_cuts(Column* column, const Question* questions, uint16_t* cell
     cdef float rounded
     for i in range(column.n_cuts):
         n += i == 0 or questions[i].order != questions[i - 1].order
-        column.thresholds[n - 1] = threshold_of(&questions[i])
+        column.thresholds[n - 1] = value_of(questions[i].order)
         column.cuts[i] = Cut(n - 1, -<uint32_t>questions[i].missing_right)
     column.n_thresholds = n
     fit_grid(&column.grid, column.thresholds, n, cells)

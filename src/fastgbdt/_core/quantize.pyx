@@ -6,8 +6,9 @@ from libc.string cimport memset
 
 from fastgbdt._core.exchange cimport sum_doubles, sum_integers
 from fastgbdt._core.growing cimport COUNT_BITS, SUM_BITS, Layout, Scale, threads_for
-from fastgbdt._core.machine cimport lane_sum, round_up, to_integer
-from fastgbdt._core.masses cimport CHUNK, Mass, add_chunks
+from fastgbdt._core.lanes cimport lane_sum_of
+from fastgbdt._core.machine cimport round_up, to_integer
+from fastgbdt._core.masses cimport CHUNK, Mass, add_chunks, is_substantial
 from fastgbdt._core.memory cimport reserve_blank
 from fastgbdt._core.pool cimport parallel_for
 
@@ -36,7 +37,7 @@ cdef inline double sum_of_squares(const double* g, double scale, int64_t n) noex
     cdef int64_t i
     for i in range(n):
         scaled[i] = g[i] * scale
-    return lane_sum(scaled, n, 2)
+    return lane_sum_of(scaled, n, 2)
 
 
 cdef inline void round_rows(const Layout* layout, bint wide, int64_t width, const Scale* scale,
@@ -121,7 +122,7 @@ cdef void choose_layout(Growth* growth, bint wide) noexcept nogil:
 
 
 cdef inline double units_per(double room, double mass) noexcept nogil:
-    return room / mass if mass > 1e-280 else 1
+    return room / mass if is_substantial(mass) else 1
 
 
 cdef void choose_scales(Growth* growth) noexcept nogil:
@@ -146,7 +147,7 @@ cdef void choose_scales(Growth* growth) noexcept nogil:
         # The floor keeps a gain finite where H rounds to nothing.
         scale.l2 = max(growth.rules.l2 * scale.h, 0.25 if growth.inputs.split_hessian else 1e-13)
         scale.l2 = min(scale.l2, h_room * 2.0 ** 24)
-        scale.worth = sqrt(scale.h) / scale.g * (mass.abs_g > 1e-280)
+        scale.worth = sqrt(scale.h) / scale.g * is_substantial(mass.abs_g)
         root_unit = max(root_unit, scale.worth)
     for k in range(layout.n_outputs):
         growth.scales[k].worth = (growth.scales[k].worth / (root_unit or 1)) ** 2

@@ -14,6 +14,8 @@ in [0, 1], so depth costs no precision.
 from libc.stdint cimport int32_t, int64_t, uint32_t, uintptr_t
 from libc.string cimport memcpy, memset
 
+from fastgbdt._core.machine cimport round_up
+from fastgbdt._core.memory cimport carve
 from fastgbdt._core.pool cimport parallel_for
 from fastgbdt._core.shap_paths cimport Edge, Paths
 from fastgbdt._core.tree cimport Node, goes_left
@@ -309,22 +311,16 @@ cdef void flush(Layout layout, const Job* job, Walk* walk, int64_t first_row, in
                 out[(j * n + j) * stride] -= 0.5 * sums[row]
 
 
-cdef inline void* carve(uintptr_t* free, int64_t size) noexcept nogil:
-    cdef uintptr_t start = (free[0] + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
-    free[0] = start + size
-    return <void*>start
-
-
-cdef uintptr_t place_walk(const Job* job, Walk* walk, uintptr_t free, Term** terms) noexcept nogil:
-    """Lay out scratch memory from the address `free`, and return where it ends."""
-    cdef int64_t n_steps = job.max_depth + 1
-    walk.x = <Lanes*>carve(&free, job.n_columns * BLOCK_ROWS * sizeof(double))
-    walk.points = <Point*>carve(&free, job.max_point_vectors * sizeof(Point))
-    walk.steps = <Step*>carve(&free, n_steps * sizeof(Step))
-    terms[0] = <Term*>carve(&free, n_steps * job.max_point_vectors * sizeof(Term))
-    walk.sums = <Lanes*>carve(&free, job.max_keys * job.sum_vectors * sizeof(Lanes))
-    walk.keys = <int64_t*>carve(&free, job.max_keys * sizeof(int64_t))
-    return free
+cdef int64_t place_walk(const Job* job, Walk* walk, char* memory, Term** terms) noexcept nogil:
+    """Lay out a thread's scratch memory, and return its size."""
+    cdef int64_t used = 0, n_steps = job.max_depth + 1
+    walk.x = <Lanes*>carve(memory, &used, job.n_columns * BLOCK_ROWS * sizeof(double))
+    walk.points = <Point*>carve(memory, &used, job.max_point_vectors * sizeof(Point))
+    walk.steps = <Step*>carve(memory, &used, n_steps * sizeof(Step))
+    terms[0] = <Term*>carve(memory, &used, n_steps * job.max_point_vectors * sizeof(Term))
+    walk.sums = <Lanes*>carve(memory, &used, job.max_keys * job.sum_vectors * sizeof(Lanes))
+    walk.keys = <int64_t*>carve(memory, &used, job.max_keys * sizeof(int64_t))
+    return used
 
 
 cdef void explain_rows(Layout layout, const Job* job, int64_t task, int slot) noexcept nogil:
@@ -335,7 +331,7 @@ cdef void explain_rows(Layout layout, const Job* job, int64_t task, int slot) no
     cdef int64_t i, tree, row, n_rows = min(block_rows, job.n_rows - first_row)
     cdef Walk walk
     cdef Term* terms
-    place_walk(job, &walk, <uintptr_t>(job.scratch + slot * job.scratch_size), &terms)
+    place_walk(job, &walk, job.scratch + slot * job.scratch_size, &terms)
     walk.place_of_key, walk.n_keys = job.places + slot * job.n_places, 0
     walk.n_columns, walk.sum_vectors = job.n_columns, job.sum_vectors
     for i in range(job.max_depth + 1):
@@ -393,10 +389,10 @@ def add_shap(Paths paths, const int32_t[::1] tree_points, const double[:, :, ::1
     cdef Walk walk
     cdef Term* terms
     n_threads = min(n_threads, n_tasks)
-    job.scratch_size = place_walk(&job, &walk, 0, &terms) + 2 * ALIGNMENT
-    cdef unsigned char[::1] scratch = np.empty(n_threads * job.scratch_size, np.uint8)
+    job.scratch_size = round_up(place_walk(&job, &walk, NULL, &terms), ALIGNMENT)
+    cdef unsigned char[::1] scratch = np.empty(n_threads * job.scratch_size + ALIGNMENT, np.uint8)
     cdef int32_t[::1] places = np.zeros(n_threads * job.n_places, np.int32)
-    job.scratch, job.places = <char*>&scratch[0], &places[0]
+    job.scratch, job.places = <char*>round_up(<uintptr_t>&scratch[0], ALIGNMENT), &places[0]
     with nogil:
         for cut in range(round_cuts.shape[0] - 1):
             job.first_round, job.end_round = round_cuts[cut], round_cuts[cut + 1]

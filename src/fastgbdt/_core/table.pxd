@@ -92,12 +92,16 @@ cdef inline uint16_t stored_code(const Feature* feature, int64_t entry) noexcept
     return (<const uint16_t*>feature.codes)[entry]
 
 
+cdef inline double cost_in_group(const Table* table, int group) noexcept nogil:
+    """Of a row: the cells that it is added to, and two for fetching it."""
+    return table.groups[group].cost + 2
+
+
 cdef inline double cost_of_row(const Table* table) noexcept nogil:
-    """The cells that it is added to, and two for fetching it in each group."""
     cdef double cost = 0
     cdef int i
     for i in range(table.n_groups):
-        cost += table.groups[i].cost + 2
+        cost += cost_in_group(table, i)
     return cost
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastgbdt.cli import cells
+from fastgbdt.cli.arguments import flag_of
 from fastgbdt.cli.cells import ONLY_WAY, PARSERS
 from fastgbdt.cli.source import Source
 from fastgbdt.errors import DataError
@@ -102,7 +103,7 @@ class Converter:
             return self._trained[kind]
         if not shown and kind == "number" and self._source.separator != ";" and "," not in example:
             return "."
-        flag = "--" + OPTION[kind].replace("_", "-")
+        flag = flag_of(OPTION[kind])
         raise self._error(
             i, f"{example!r} is ambiguous. Pass {flag} {ways[0]!r} or {flag} {ways[1]!r}."
         )

@@ -24,7 +24,9 @@ from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.formats.native import save_model
 from fastgbdt.model import CONVENTIONS, Model, Task
 from fastgbdt.params import TASK_PARAMS, declared
+from fastgbdt.peers import ALONE
 from fastgbdt.threads import thread_count
+from fastgbdt.training.holdout import choose_share
 from fastgbdt.training.intake import Given
 from fastgbdt.training.vectors import distinct
 
@@ -191,13 +193,9 @@ def _hold_out(given: Given, share: float, model: Model) -> NDArray[np.bool_]:
     strata = np.zeros(units.max() + 1, dtype=np.intp)
     if model.classes is not None:
         strata = _codes(given.y[counted])
-    draws = np.random.default_rng(model.settings["random_state"]).random(len(strata))
-    sizes = np.bincount(strata)
-    place = np.empty(len(strata), dtype=np.intp)
-    place[(strata + draws / 2).argsort()] = np.arange(len(strata))
-    ends = sizes.cumsum() - sizes + np.minimum(np.rint(share * sizes), sizes - 1)
-    held = np.zeros(len(given.y), dtype=bool)
-    held[counted] = (place < ends[strata])[units]
+    held, seed = np.zeros(len(given.y), dtype=bool), model.settings["random_state"]
+    if share:
+        held[counted] = choose_share(np.arange(len(strata)), strata, share, seed, ALONE)[units]
     return held
 
 

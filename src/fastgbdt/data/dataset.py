@@ -11,10 +11,10 @@ from fastgbdt._core.packing import spread_codes
 from fastgbdt._core.presort import presort
 from fastgbdt._core.table import FEATURE, SLICE
 from fastgbdt.data.columns import Arrays, Records, columns_of
-from fastgbdt.data.edges import EdgeFinder, Edges, spans
+from fastgbdt.data.edges import EdgeFinder, Edges
 from fastgbdt.data.groups import group_features
 from fastgbdt.data.levels import MOST_SORTED_LEVELS, LevelView
-from fastgbdt.data.matrix import Matrix
+from fastgbdt.data.matrix import Matrix, spans
 from fastgbdt.data.schema import Schema
 
 DENSE_SHARE = 1 / 8  # a sparse column with more entries is quicker to sum as a dense one

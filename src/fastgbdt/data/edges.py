@@ -76,11 +76,6 @@ class EdgeFinder:
         return n_bins, upper, n_missing > 0
 
 
-def spans(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.intp]:
-    """The positions in each run, one run after another."""
-    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
-
-
 def _overlay(summary: Summary, where: NDArray[np.bool_], other: Summary) -> Summary:
     if where.all():
         return other

@@ -123,8 +123,7 @@ def _learn_column(name: Any, cells: Cells, declared_category: bool, rows: Rows) 
 def _categorical_positions(selection: Any, schema: Schema) -> set[int]:
     if selection is None:
         return set()
-    many = tables.is_sequence(selection) or isinstance(selection, set | frozenset)
-    keys = list(selection) if many else [selection]
+    keys = list(selection)
     if not keys or not all(isinstance(key, bool | np.bool_) for key in keys):
         return set(map(schema.position, keys))
     if len(keys) != len(schema.columns):

@@ -22,6 +22,11 @@ class SparseRows:
 Matrix = NDArray[Any] | SparseRows
 
 
+def spans(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.intp]:
+    """The positions in each run, one run after another."""
+    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+
+
 def take_rows(matrix: Matrix, rows: NDArray[np.intp]) -> Matrix:
     if not isinstance(matrix, SparseRows):
         if matrix.flags.f_contiguous:
@@ -30,7 +35,7 @@ def take_rows(matrix: Matrix, rows: NDArray[np.intp]) -> Matrix:
     starts = matrix.row_start[rows]
     sizes = matrix.row_start[rows + 1] - starts
     row_start = np.concatenate([[0], sizes.cumsum()])
-    entries = np.repeat(starts - row_start[:-1], sizes) + np.arange(row_start[-1])
+    entries = spans(starts, sizes)
     shape = (len(rows), matrix.shape[1])
     return SparseRows(row_start, matrix.columns[entries], matrix.values[entries], shape)
 

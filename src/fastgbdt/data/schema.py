@@ -195,6 +195,10 @@ class Schema:
         return type(error)(f"Column {self.names[position]!r}: {error}")
 
 
+def listing(first_items: Sequence[str], n_items: int) -> str:
+    rest = n_items - len(first_items)
+    return ", ".join(first_items) + (f" and {rest:,} more" if rest else "")
+
+
 def abridged(names: Sequence[Any]) -> str:
-    more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-    return ", ".join(map(repr, names[:10])) + more
+    return listing([repr(name) for name in names[:10]], len(names))

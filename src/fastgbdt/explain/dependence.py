@@ -40,9 +40,9 @@ def partial_dependence(
     matrix: Matrix | None,
     n_threads: int,
     *,
-    grid: Mapping[Any, Any] | None = None,
-    grid_resolution: int = 50,
-    scale: Scale = "raw",
+    grid: Mapping[Any, Any] | None,
+    grid_resolution: int,
+    scale: Scale,
 ) -> PartialDependence:
     schema = model.schema
     positions = _positions(schema, features)

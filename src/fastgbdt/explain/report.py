@@ -5,10 +5,10 @@ from collections import Counter
 
 import numpy as np
 
-from fastgbdt.data.schema import Column
+from fastgbdt.data.schema import Column, listing
 from fastgbdt.explain.importance import importances, largest_first
 from fastgbdt.explain.outputs import RAW_SCALES
-from fastgbdt.explain.wording import listing, printable, shorten
+from fastgbdt.explain.wording import printable, shorten
 from fastgbdt.forest import LEAF
 from fastgbdt.model import Model
 

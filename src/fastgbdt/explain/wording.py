@@ -1,11 +1,9 @@
 """Users' names and a tree's splits, as text that is safe to show."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt.data.schema import Column, Schema
+from fastgbdt.data.schema import Column, Schema, listing
 from fastgbdt.forest import Forest
 
 LISTED_LEVELS = 8
@@ -22,11 +20,6 @@ def shorten(text: str, width: int) -> str:
         return text
     tail = (width - 1) // 3
     return f"{text[: width - 1 - tail]}…{text[len(text) - tail :]}"
-
-
-def listing(first_items: Sequence[str], n_items: int) -> str:
-    rest = n_items - len(first_items)
-    return ", ".join(first_items) + (f" and {rest:,} more" if rest else "")
 
 
 def rounded(value: float, digits: int, sign: str = "") -> str:

@@ -7,11 +7,11 @@ from fastgbdt.errors import ParameterError
 from fastgbdt.losses.base import Loss
 from fastgbdt.losses.classification import AdaBoost, BinaryLogLoss, Exponential, SoftmaxLogLoss
 from fastgbdt.losses.custom import adopt
-from fastgbdt.losses.deviance import Gamma, Poisson, Tweedie
+from fastgbdt.losses.deviance import Tweedie
 from fastgbdt.losses.ranking import LambdaRank
 from fastgbdt.losses.regression import AbsoluteError, Huber, Quantile, SquaredError
 
-__all__ = ["Loss", "make_loss"]
+__all__ = ["Loss"]
 
 
 def make_loss(
@@ -36,8 +36,8 @@ def make_loss(
             "absolute_error": lambda: AbsoluteError(n_outputs),
             "huber": lambda: Huber(n_outputs, huber_quantile),
             "quantile": lambda: Quantile(n_outputs, quantile),
-            "poisson": lambda: Poisson(n_outputs),
-            "gamma": lambda: Gamma(n_outputs),
+            "poisson": lambda: Tweedie(n_outputs, 1.0),
+            "gamma": lambda: Tweedie(n_outputs, 2.0),
             "tweedie": lambda: Tweedie(n_outputs, power),
         },
         "classification": {

@@ -19,6 +19,7 @@ from fastgbdt.losses.sums import (
     offsets,
     own_part_of_mean,
     total_weight,
+    variance,
     weighted,
 )
 
@@ -97,9 +98,8 @@ class Loss:
             )
         if self.link == "identity" and self.has_curvature and self._spread is None:
             # Far from its target a robust loss is almost straight, and a Newton step has no end.
-            y = targets.y - offsets(targets)
-            variance = mean(targets, (y - mean(targets, y)[:, None]) ** 2)
-            self._spread = float(np.sqrt(variance.max())) or None
+            widest = variance(targets, targets.y - offsets(targets)).max()
+            self._spread = float(np.sqrt(widest)) or None
 
     def start(self, targets: Targets) -> Floats:
         """The constant per output that minimises the loss, given the offset."""
@@ -303,7 +303,7 @@ class CompiledLoss(Loss):
     ) -> float:
         y, weight = targets.y, targets.weight
         total = KERNELS[self.kernel](
-            y, weight, scores, parameters, residual, curvature, n_threads, normalisers, masses
+            y, weight, scores, parameters, residual, curvature, n_threads, masses, normalisers
         )
         return float(total) / total_weight(targets)
 

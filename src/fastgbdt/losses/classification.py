@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt._core.gradients import KERNELS, exp, log
+from fastgbdt._core.gradients import KERNELS, log
 from fastgbdt._core.leaf_statistics import signed_sums
 from fastgbdt.data.targets import Targets
 from fastgbdt.losses.base import CompiledLoss, capped_exp
@@ -16,22 +16,16 @@ def _log_shares(weights: Floats) -> Floats:
     return log(np.where(weights > 0, weights / weights.sum(), MIN_PRIOR))
 
 
-def _sigmoid(raw: Floats) -> Floats:
-    return 1 / (1 + capped_exp(-raw))
-
-
 class BinaryLogLoss(CompiledLoss):
     kernel = "binary_log_loss"
     link = "sigmoid"
 
+    # These two serve the search for a start beside an offset.
     def value(self, y: Floats, raw: Floats) -> Floats:
         return np.logaddexp(0, (1 - 2 * y) * raw)
 
     def gradient(self, y: Floats, raw: Floats) -> Floats:
-        return _sigmoid(raw) - y
-
-    def hessian(self, y: Floats, raw: Floats) -> Floats:
-        return _sigmoid(raw) * _sigmoid(-raw)
+        return 1 / (1 + capped_exp(-raw)) - y
 
     def start(self, targets: Targets) -> Floats:
         weights = class_weights(targets, 2)
@@ -47,16 +41,6 @@ class SoftmaxLogLoss(CompiledLoss):
     def __init__(self, n_outputs: int) -> None:
         super().__init__(n_outputs)
         self.newton_scale = (n_outputs - 1) / n_outputs
-
-    def value(self, y: Floats, raw: Floats) -> Floats:
-        return -self._log_probabilities(raw)[np.arange(len(y)), y.astype(np.intp)]
-
-    def gradient(self, y: Floats, raw: Floats) -> Floats:
-        return exp(self._log_probabilities(raw)) - (y[:, None] == np.arange(raw.shape[1]))
-
-    def hessian(self, y: Floats, raw: Floats) -> Floats:
-        probabilities = exp(self._log_probabilities(raw))
-        return probabilities * (1 - probabilities)
 
     def start(self, targets: Targets) -> Floats:
         return _log_shares(class_weights(targets, self.n_outputs))
@@ -81,13 +65,8 @@ class SoftmaxLogLoss(CompiledLoss):
         y, weight = targets.y, targets.weight
         own, parameters = scores[label : label + 1], np.full(1, label, np.float64)
         KERNELS["softmax_class"](
-            y, weight, own, parameters, residual, curvature, n_threads, normalisers, masses
+            y, weight, own, parameters, residual, curvature, n_threads, masses, normalisers
         )
-
-    @staticmethod
-    def _log_probabilities(raw: Floats) -> Floats:
-        raw = raw - raw.max(axis=1, keepdims=True)
-        return raw - log(exp(raw).sum(axis=1, keepdims=True))
 
 
 class Exponential(CompiledLoss):
@@ -95,18 +74,10 @@ class Exponential(CompiledLoss):
     link = "double_sigmoid"
     default_max_delta_step = None  # |G| <= H, so no Newton step is longer than 1
 
-    def value(self, y: Floats, raw: Floats) -> Floats:
-        return capped_exp((1 - 2 * y) * raw)
-
-    def gradient(self, y: Floats, raw: Floats) -> Floats:
-        return (1 - 2 * y) * self.value(y, raw)
-
-    def hessian(self, y: Floats, raw: Floats) -> Floats:
-        return self.value(y, raw)
-
     def start(self, targets: Targets) -> Floats:
         y = targets.y[0]
-        by_class = mean(targets, np.array([1 - y, y]) * self.value(y, offsets(targets)))
+        values = capped_exp((1 - 2 * y) * offsets(targets))
+        by_class = mean(targets, np.array([1 - y, y]) * values)
         return np.diff(_log_shares(by_class)) / 2
 
 
@@ -118,8 +89,8 @@ class AdaBoost(Exponential):
     MIN_ERROR = 1e-10
     FADED = 1e-20  # a mean loss below which the row weights are scaled back up
 
-    def __init__(self, n_outputs: int = 1) -> None:
-        super().__init__(n_outputs)
+    def __init__(self) -> None:
+        super().__init__()
         self._votes = np.empty((1, 0))
 
     def start(self, targets: Targets) -> Floats:

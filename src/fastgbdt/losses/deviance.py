@@ -4,7 +4,7 @@ import numpy as np
 
 from fastgbdt._core.gradients import exp, log
 from fastgbdt.data.targets import Targets
-from fastgbdt.errors import DataError, ParameterError
+from fastgbdt.errors import DataError
 from fastgbdt.losses.base import MAX_TARGET, CompiledLoss, capped_exp
 from fastgbdt.losses.sums import Floats, anywhere, mean, offsets, own_part_of_mean, remembered
 
@@ -42,23 +42,10 @@ class Tweedie(CompiledLoss):
 
     link = "exp"
 
-    def __init__(self, n_outputs: int = 1, power: float = 1.5) -> None:
-        if not 1 <= power <= 2:
-            raise ParameterError(f"power must be from 1 (Poisson) to 2 (gamma); got {power}.")
+    def __init__(self, n_outputs: int, power: float) -> None:
         super().__init__(n_outputs, power)
         self.power = power
         self.kernel = {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie")
-
-    def value(self, y: Floats, raw: Floats) -> Floats:
-        return half_deviance(y, raw, self.power)
-
-    def gradient(self, y: Floats, raw: Floats) -> Floats:
-        falling, rising = _terms(y, raw, self.power)
-        return rising - falling
-
-    def hessian(self, y: Floats, raw: Floats) -> Floats:
-        falling, rising = _terms(y, raw, self.power)
-        return (self.power - 1) * falling + (2 - self.power) * rising
 
     def curvature_unit(self, targets: Targets) -> float:
         return float(exp((2 - self.power) * log(mean(targets, targets.y)).mean()))
@@ -101,13 +88,3 @@ class Tweedie(CompiledLoss):
     ) -> float:
         varying = super().derivatives(targets, scores, residual, curvature, n_threads, masses)
         return varying - _own_loss_at_perfect_fit(targets, self.power)
-
-
-class Poisson(Tweedie):
-    def __init__(self, n_outputs: int = 1) -> None:
-        super().__init__(n_outputs, 1.0)
-
-
-class Gamma(Tweedie):
-    def __init__(self, n_outputs: int = 1) -> None:
-        super().__init__(n_outputs, 2.0)

@@ -21,25 +21,21 @@ def _queries(targets: Targets, ndcg_at: int) -> Queries:
             f"For ranking, y holds relevance grades from 0 to {MAX_RELEVANCE}, as a row's gain is "
             "2**y - 1. Turn y into grades, such as 0 to 4."
         )
-    if targets.query_start is None:
-        raise DataError("Ranking needs each row's query. Pass qid.")
+    assert targets.query_start is not None
     depth = ndcg_at + EXTRA_DEPTH
     return Queries(targets.y[0], targets.weight, targets.query_start, ndcg_at, depth)
 
 
-def mean_ndcg(
-    targets: Targets,
-    score: Floats,
-    ndcg_at: int,
-    residual: Floats | None = None,
-    curvature: Floats | None = None,
-    n_threads: int = 1,
-) -> float:
-    """A query weighs the mean of its rows' weights, and scores 1 if no row is relevant."""
+def _own_part_of_mean(targets: Targets, queries: Queries, values: Floats) -> float:
+    """A query weighs the mean of its rows' weights."""
+    return float((values * queries.weights).sum() / targets.peers.sum(queries.weights.sum()))
+
+
+def mean_ndcg(targets: Targets, score: Floats, ndcg_at: int) -> float:
+    """A query scores 1 if no row is relevant."""
     queries = _queries(targets, ndcg_at)
-    ndcg = queries.evaluate(score, residual, curvature, n_threads)
-    sums = targets.peers.sum(np.array([(ndcg * queries.weights).sum(), queries.weights.sum()]))
-    return float(sums[0] / sums[1])
+    ndcg = queries.evaluate(score, None, None, 1)
+    return float(targets.peers.sum(_own_part_of_mean(targets, queries, ndcg)))
 
 
 class LambdaRank(Loss):
@@ -50,7 +46,7 @@ class LambdaRank(Loss):
     # A pair's Newton step is 2 at a tie, and grows exponentially as the pair gets more wrong.
     default_max_delta_step = 4.0
 
-    def __init__(self, ndcg_at: int = 10) -> None:
+    def __init__(self, ndcg_at: int) -> None:
         self.ndcg_at = ndcg_at
 
     def check(self, targets: Targets) -> None:
@@ -68,11 +64,14 @@ class LambdaRank(Loss):
         n_threads: int,
         masses: Floats | None = None,
     ) -> float:
-        bends = np.empty(targets.n_rows) if curvature is None else curvature[0]
-        ndcg = mean_ndcg(targets, scores[0], self.ndcg_at, residual[0], bends, n_threads)
+        assert curvature is not None
+        queries = _queries(targets, self.ndcg_at)
+        ndcg = queries.evaluate(scores[0], residual[0], curvature[0], n_threads)
         if masses is not None:
             weigh(residual, curvature, targets.weight, masses)
-        return 1 - ndcg
+        return _own_part_of_mean(targets, queries, 1 - ndcg)
 
     def own_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
-        return 1 - mean_ndcg(targets, scores[0], self.ndcg_at, n_threads=n_threads)
+        queries = _queries(targets, self.ndcg_at)
+        ndcg = queries.evaluate(scores[0], None, None, n_threads)
+        return _own_part_of_mean(targets, queries, 1 - ndcg)

@@ -17,15 +17,6 @@ class SquaredError(CompiledLoss):
     kernel = "squared_error"
     has_curvature = False  # it is 1, so the weights stand in for it
 
-    def value(self, y: Floats, raw: Floats) -> Floats:
-        return (y - raw) ** 2 / 2
-
-    def gradient(self, y: Floats, raw: Floats) -> Floats:
-        return raw - y
-
-    def hessian(self, y: Floats, raw: Floats) -> Floats:
-        return np.ones_like(raw)
-
     def start(self, targets: Targets) -> Floats:
         y = targets.y if targets.offset is None else targets.y - targets.offset
         rough = mean(targets, y)
@@ -82,25 +73,14 @@ class SelectingLoss(CompiledLoss):
 class AbsoluteError(SelectingLoss):
     kernel = "absolute_error"
 
-    def value(self, y: Floats, raw: Floats) -> Floats:
-        return np.abs(y - raw)
-
-    def gradient(self, y: Floats, raw: Floats) -> Floats:
-        return np.sign(raw - y)
-
 
 class Quantile(SelectingLoss):
-    """The pinball loss: one level for every target, or several levels of one target.
-
-    With several levels, the per-row methods take `raw` as (rows, levels) and `y` as a column.
-    """
+    """The pinball loss: one level for every target, or several levels of one target."""
 
     kernel = "quantile"
 
-    def __init__(self, n_outputs: int = 1, quantile: float | Sequence[float] = 0.5) -> None:
+    def __init__(self, n_outputs: int, quantile: float | Sequence[float]) -> None:
         levels = np.asarray(quantile, np.float64)
-        if levels.ndim > 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
-            raise ParameterError(f"quantile must lie strictly between 0 and 1; got {quantile}.")
         if levels.ndim == 1:
             if (np.diff(levels) <= 0).any():
                 raise ParameterError(f"quantile must be a rising list; got {quantile}. Sort it.")
@@ -111,34 +91,18 @@ class Quantile(SelectingLoss):
                 )
             n_outputs, self.link = len(levels), "sort"
         super().__init__(n_outputs, levels)
-        self.quantile = levels
-
-    def value(self, y: Floats, raw: Floats) -> Floats:
-        return (raw - y) * self.gradient(y, raw)
-
-    def gradient(self, y: Floats, raw: Floats) -> Floats:
-        return (raw > y) * (1 - self.quantile) - (raw < y) * self.quantile
 
 
 class Huber(SelectingLoss):
     """Squared up to delta and linear beyond it. Delta is a quantile of the errors' sizes, taken
-    anew each round; the per-row methods use the first output's."""
+    anew each round."""
 
     kernel = "huber"
 
-    def __init__(self, n_outputs: int = 1, huber_quantile: float = 0.9) -> None:
-        if not 0 < huber_quantile <= 1:
-            raise ParameterError(f"huber_quantile must be in (0, 1]; got {huber_quantile}.")
+    def __init__(self, n_outputs: int, huber_quantile: float) -> None:
         super().__init__(n_outputs)
         self.huber_quantile = huber_quantile
         self.deltas = np.ones(n_outputs)
-
-    def value(self, y: Floats, raw: Floats) -> Floats:
-        clipped = self.gradient(y, raw)
-        return clipped * (raw - y - clipped / 2)
-
-    def gradient(self, y: Floats, raw: Floats) -> Floats:
-        return np.clip(raw - y, -self.deltas[0], self.deltas[0])
 
     def derivatives(
         self,

@@ -43,6 +43,10 @@ def mean(targets: Targets, values: NDArray[Any]) -> Floats:
     return targets.peers.sum(weighted(targets, values).sum(axis=-1)) / total_weight(targets)
 
 
+def variance(targets: Targets, values: Floats) -> Floats:
+    return mean(targets, (values - mean(targets, values)[:, None]) ** 2)
+
+
 def own_part_of_mean(targets: Targets, values: NDArray[Any]) -> Floats:
     """What this machine's rows add to `mean`, for a caller that sums it along with more."""
     return weighted(targets, values).sum(axis=-1) / total_weight(targets)

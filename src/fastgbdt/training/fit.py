@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastgbdt.forest import LEAF
+from fastgbdt.limits import MAX_OUTPUTS, check_limit
 from fastgbdt.model import Model
 from fastgbdt.params import Params, declared, is_auto
 from fastgbdt.threads import thread_count
@@ -33,6 +34,7 @@ class Fit:
     def __init__(self, params: Params, problem: Problem, previous: Model | None = None):
         self._problem, self._previous = problem, previous
         self._loss = loss = defaults.loss_for(params, problem)
+        check_limit(loss.n_outputs, MAX_OUTPUTS, "outputs")
         conflicts.check_loss(params, loss)
         for table in (problem.train, problem.validation):
             if table is not None:

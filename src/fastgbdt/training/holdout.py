@@ -25,7 +25,7 @@ def hold_out(
         ids, strata = np.arange(len(sizes)), np.zeros(len(sizes), np.intp)
     earlier = np.zeros(len(ids), bool)
     for fold in range(n_folds):
-        so_far = _choose(ids, strata, fraction * (fold + 1), seed, targets.peers)
+        so_far = choose_share(ids, strata, fraction * (fold + 1), seed, targets.peers)
         held, earlier = so_far & ~earlier, so_far
         held = held if sizes is None else held.repeat(sizes)
         if targets.peers.sum(held.sum()):
@@ -39,7 +39,7 @@ def hold_out(
     return folds
 
 
-def _choose(
+def choose_share(
     ids: NDArray[np.int64], strata: NDArray[np.intp], fraction: float, seed: int, peers: Peers
 ) -> NDArray[np.bool_]:
     """Each stratum's share of smallest hashes, always leaving one item out.

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgbdt.data.edges import spans
 from fastgbdt.data.encoding import encode, learn_and_encode
-from fastgbdt.data.matrix import Matrix, read_column, take_rows
+from fastgbdt.data.matrix import Matrix, read_column, spans, take_rows
 from fastgbdt.data.schema import Schema
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError
@@ -101,10 +100,7 @@ def make_table(matrix: Matrix, schema: Schema, rows: Rows, given: Given) -> Tabl
         raise DataError(f"X{given.suffix} has no rows of positive weight.")
     if rows.kept is not None:
         matrix = take_rows(matrix, rows.kept)
-    offset = None
-    if schema.offset is not None:
-        column = f"The offset column {schema.names[schema.offset]!r}"
-        offset = vectors.finite_numbers(read_column(matrix, schema.offset), column)
+    offset = None if schema.offset is None else read_column(matrix, schema.offset)
     # Kernels never write to it, but they ask for a writable array.
     y = np.require(np.atleast_2d(vectors.finite_numbers(rows.y, name).T), None, ["C", "A", "W"])
     weight = None if rows.weight is None else unit_mean(rows.weight, given.peers)

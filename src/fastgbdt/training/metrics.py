@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from fastgbdt.data.targets import Targets
 from fastgbdt.errors import DataError, ParameterError
 from fastgbdt.losses.deviance import half_deviance
 from fastgbdt.losses.ranking import mean_ndcg
-from fastgbdt.losses.sums import Floats, anywhere, class_weights, mean, weighted
+from fastgbdt.losses.sums import Floats, anywhere, class_weights, mean, variance, weighted
 
 EPSILON = float(np.finfo(np.float64).eps)
 Formula = Callable[[Targets, Floats], float | Floats]
@@ -25,7 +26,7 @@ Formula = Callable[[Targets, Floats], float | Floats]
 class Metric:
     name: str
     formula: Formula  # of (outputs, rows) predictions; several results are averaged
-    greater_is_better: bool = True
+    greater_is_better: ClassVar[bool] = True
 
     def __call__(self, targets: Targets, predictions: Floats) -> float:
         """`predictions` are (rows, classes) probabilities, or (rows, outputs) values."""
@@ -57,13 +58,9 @@ def _squared_error(targets: Targets, predicted: Floats) -> Floats:
     return mean(targets, (targets.y - predicted) ** 2)
 
 
-def _variance(targets: Targets, values: Floats) -> Floats:
-    return mean(targets, (values - mean(targets, values)[:, None]) ** 2)
-
-
 def _share_explained(targets: Targets, unexplained: Floats) -> Floats:
-    variance = _variance(targets, targets.y)
-    return np.where(variance > 0, 1 - _ratio(unexplained, variance), unexplained == 0)
+    total = variance(targets, targets.y)
+    return np.where(total > 0, 1 - _ratio(unexplained, total), unexplained == 0)
 
 
 def _squared_log_error(targets: Targets, predicted: Floats) -> Floats:
@@ -190,7 +187,7 @@ def _negated(formula: Formula) -> Formula:
 _FORMULAS: dict[str, dict[str, Formula]] = {
     "regression": {
         "r2": lambda t, p: _share_explained(t, _squared_error(t, p)),
-        "explained_variance": lambda t, p: _share_explained(t, _variance(t, t.y - p)),
+        "explained_variance": lambda t, p: _share_explained(t, variance(t, t.y - p)),
         "neg_mean_squared_error": _negated(_squared_error),
         "neg_root_mean_squared_error": lambda t, p: -np.sqrt(_squared_error(t, p)),
         "neg_mean_absolute_error": lambda t, p: -mean(t, np.abs(t.y - p)),

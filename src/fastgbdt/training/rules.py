@@ -73,7 +73,7 @@ def rules_for(dataset: Dataset, settings: Settings) -> Rules:
     return Rules(
         max_depth=min(settings.max_depth or MAX_DEPTH, MAX_DEPTH),
         max_leaves=min(settings.max_leaf_nodes or 0, 2**30),
-        min_rows=min(settings.min_samples_leaf, 2**31 - 1),
+        min_rows=settings.min_samples_leaf,
         min_gain=settings.min_split_gain,
         ccp_alpha=settings.ccp_alpha,
         l1=settings.l1_regularization,
