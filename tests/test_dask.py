@@ -106,6 +106,16 @@ def test_frames_with_empty_partitions_and_local_classes(client):
     assert spread.score(frame, frame.label) == pytest.approx(alone.score(whole, whole.label))
 
 
+def test_a_few_columns_of_parquet_files(client, tmp_path):
+    whole = pd.DataFrame(WIDE[:, :12]).add_prefix("x").assign(y=Y)
+    dd.from_pandas(whole, npartitions=24).to_parquet(tmp_path)
+    frame, names = dd.read_parquet(tmp_path), [f"x{i}" for i in range(6)]
+    spread = DaskGBDTRegressor(**FIXED).fit(frame[names], frame.y)
+    alone = GBDTRegressor(**FIXED).fit(whole[names], whole.y)
+    assert_same(spread, alone, whole)
+    assert spread.score(frame[names], frame.y) == pytest.approx(alone.score(whole, whole.y))
+
+
 def test_default_settings(client):
     X, y = dealt(client, 2)
     spread = DaskGBDTRegressor(random_state=0).fit(X[:150], y[:150])

@@ -67,8 +67,8 @@ def _partitions(client: Client, given: Given) -> dict[str, Parts]:
 
 
 def _measure(client: Client, collection: Any) -> Parts:
-    blocks = client.persist(list(np.ravel(collection.to_delayed(optimize_graph=False))))
-    parts = [futures_of(block)[0] for block in blocks]
+    # Not by `npartitions`, which is stale where Dask's optimiser has joined a file's partitions.
+    parts = sorted(futures_of(collection), key=lambda part: part.key[1:])
     wait(parts)
     sizes: Any = collection.chunks[0] if isinstance(collection, da.Array) else [np.nan]
     if np.isnan(sizes).any() or any(part.status == "error" for part in parts):
