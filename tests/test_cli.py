@@ -187,6 +187,7 @@ def test_weights_offset_categories_and_test_file(frame, run):
         f"train data.csv --target y --weight w --loss poisson -o m.fgb {QUICK} --test data.csv "
         "--offset-column offset --categorical-features zone"
     )
+    assert "Offset columns: 'offset'" in out
     columns = {"offset_column": "offset", "categorical_features": ["zone"]}
     model = GBDTRegressor(loss="poisson", n_estimators=8, learning_rate=0.5, **columns).fit(X, y, w)
     np.testing.assert_array_equal(load("m.fgb").predict(X), model.predict(X))

@@ -61,6 +61,11 @@ def test_a_regressors_score_is_r2(target):
     assert model.score(X, target, WEIGHT) == pytest.approx(expected)
 
 
+def test_more_outputs_than_a_model_file_holds_are_refused_at_fit():
+    with pytest.raises(DataError, match=r"65,537 outputs.*at most 65,536"):
+        GBDTRegressor(n_estimators=1).fit(X[:3], np.ones((3, 2**16 + 1)))
+
+
 @pytest.mark.parametrize("name", ["predict", "staged_predict", "apply", "save", "shap_values"])
 def test_an_unfitted_estimator_says_so(name):
     with pytest.raises(NotFittedError, match="Call fit"):

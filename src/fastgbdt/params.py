@@ -179,8 +179,8 @@ class Params:
 
     max_depth: int | Auto | None = _param(
         "auto", "Tree shape", _integers(1) | _NONE | _AUTO,
-        "The most splits from root to leaf. Given alone, trees grow level by level with no limit "
-        "on leaves. None alone keeps a limit on leaves.")
+        "The most splits from root to leaf, and never over 1,024. Given alone, trees grow level by "
+        "level with no limit on leaves. None alone keeps a limit on leaves.")
     max_leaf_nodes: int | Auto | None = _param(
         "auto", "Tree shape", _integers(2) | _NONE | _AUTO,
         "The most leaves per tree, grown best first. Given alone, depth has no limit. None alone "

@@ -167,8 +167,9 @@ def _fit(task: Task, params: dict[str, Any], given: Given) -> Model:
 def _summary(model: Model, n_rows: int) -> str:
     lines = [] if model.classes is None else [f"Classes: {abridged(model.classes.tolist())}"]
     by_kind: dict[str, list[str]] = {}
-    for column in model.schema.columns:
-        by_kind.setdefault(column.kind, []).append(column.name)
+    for i, column in enumerate(model.schema.columns):
+        kind = "offset" if i == model.schema.offset else column.kind
+        by_kind.setdefault(kind, []).append(column.name)
     lines += [f"{kind.title()} columns: {abridged(by_kind[kind])}" for kind in sorted(by_kind)]
     return "\n".join([*lines, f"Fitted {model.forest.n_rounds:,} rounds on {n_rows:,} rows."])
 
