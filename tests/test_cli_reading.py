@@ -160,3 +160,42 @@ def test_paths_are_literal(read, tmp_path):
     for name, y in [("a1", 1), ("a[1]", 2), ("a*", 3), ("it's", 4)]:
         pd.DataFrame({"y": [y]}).to_parquet(tmp_path / "y=9" / name)
     assert [read(None, f"y=9/{name}")["y"] for name in ("a[1]", "a*", "it's")] == [[2], [3], [4]]
+
+
+@pytest.mark.parametrize("day", ["2024-01-31", "2024/1/31", "31/01/2024", "Jan 31, 2024,"])
+@pytest.mark.parametrize(
+    ("time", "value"),
+    [
+        ("01:30 PM", "13:30"),
+        ("1:30:00pm", "13:30"),
+        ("1:30:00.25\u202fp.m.", "13:30:00.25"),
+        ("12:30:00 AM", "00:30"),
+        ("12 PM", "12:00"),
+        ("13:30:00.123456789", "13:30:00.123456"),
+        ("13:30Z", "13:30Z"),
+        ("13:30:00 UTC", "13:30Z"),
+        ("13:30 GMT", "13:30Z"),
+        ("13:30:00 +0200", "11:30Z"),
+        ("13:30:00.5-02", "15:30:00.5Z"),
+        ("13:30 GMT+02:00", "11:30Z"),
+        ("1:30 PM -05:00", "18:30Z"),
+        ("13:30:00 America/New_York", "18:30Z"),
+    ],
+)
+def test_all_of_a_time_is_read(read, day, time, value):
+    expected = dt.datetime.fromisoformat(f"2024-01-31 {value}")
+    assert read(column([f"{day} {time}", ""]))["x"] == [expected, None]
+    if not expected.tzinfo:
+        assert read(column([time]))["x"] == [expected.time()]
+
+
+@pytest.mark.parametrize("others", [[], ["2024-01-30 10:00"]])
+@pytest.mark.parametrize("end", [" CET", " IST", " junk", " Mars/Base", "+99:99", " PM"])
+def test_the_end_of_a_datetime_is_never_dropped(read, others, end):
+    with pytest.raises(DataError, match=r"column 'x'.*time zone"):
+        read(column([*others, f"2024-01-31 13:30:00{end}"]))
+
+
+@pytest.mark.parametrize("cell", ["1:30:123", "13:45:1.2.3", "2024-01-31 (BC)", "2024-01-31 a"])
+def test_text_that_only_starts_like_a_time_is_a_label(read, cell):
+    assert read(column([cell]))["x"] == [cell]

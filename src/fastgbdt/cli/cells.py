@@ -21,7 +21,14 @@ NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 DRESSED_NUMBER = (
     r"^[(+-]?\p{Sc}? ?-?(\p{Nd}+|\d{1,3}([,. ']\d{3})+)([.,．]\p{Nd}+)? ?[%\p{Sc}]?[)-]?$"
 )
-TIMES_OF_DAY = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+# DuckDB's casts ignore what follows a time, so they see only text that matches these in full.
+CLOCK = r"\d\d?:\d\d?(?::\d\d?(?:\.\d*)?)?"
+HALF_DAY = r"(?i:[ \x{202F}]?([ap])\.?m\.?)"
+# Not abbreviations: IST, CST and BST each stand for several zones.
+ZONE = r"Z|UTC|GMT|(?:UTC|GMT)?[+-](?:0\d|1[0-5])(?::?[0-5]\d){0,2}|[A-Z][a-z]+/[\w/+-]+"
+FIELD = r"(\d\d?|[A-Za-z]{3,9})"
+DATE = rf"(\d{{4}})[-/](\d\d?)[-/](\d\d?)|{FIELD}[-/. ]+{FIELD}[-/., ]+(\d{{4}}|\d\d)"
+TIME_AND_WORD = rf"^({DATE})(T|,? +){CLOCK}{HALF_DAY}? ?[A-Za-z+-]\S*$"
 NAMED_MONTHS = ["%d/%b/", "%b/%d/", "%d/%B/", "%B/%d/"]
 
 
@@ -88,42 +95,56 @@ def _calculator() -> duckdb.DuckDBPyConnection:
     return connect(threads=1)
 
 
-def _computed(text: pa.Array, expression: str) -> pa.Array:
+def _computed(text: pa.Array, *steps: str) -> pa.Array:
+    """Each step selects from the one before, and the first from the column `cell`."""
     with _calculator().cursor() as cursor:
-        result = cursor.from_arrow(pa.table({"cell": text})).select(expression)
+        result = cursor.from_arrow(pa.table({"cell": text}))
+        for step in steps:
+            result = result.select(step)
         return result.to_arrow_table().column(0).combine_chunks()
+
+
+def _time_of(cell: str) -> str:
+    """SQL for the time of day in `cell`, on either clock."""
+    formats = ["%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%n %p", "%I %p"]
+    return rf"""CASE WHEN {cell} SIMILAR TO '{CLOCK}' THEN TRY_CAST({cell} AS TIME) ELSE
+        try_strptime(regexp_replace({cell}, '{HALF_DAY}$', ' \1m'), {formats})::TIMESTAMP::TIME
+        END"""
 
 
 def datetimes(text: pa.Array, order: str) -> pa.Array:
     """`order` applies where the year is not first and the month has no name."""
     days = ["%d/%m/" if order == "day-first" else "%m/%d/", *NAMED_MONTHS]
-    formats = [day + year + time for day in days for time in TIMES_OF_DAY for year in ("%y", "%Y")]
-    parts = r"^(\d\d?|[A-Za-z]{3,9})[-/. ]+(\d\d?|[A-Za-z]{3,9})[-/., ]+(\d{4}|\d\d),?( .*)?$"
-    version = r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$"
-    zoned = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+    formats = [day + year for day in days for year in ("%y", "%Y")]
+    version = r"(\d\.\d\d?|\d\d\.\d)\.\d\d"
+    whole = rf"^(?:{DATE})(?:(?:T|,? +)(\d[\d:.]*{HALF_DAY}?) ?({ZONE})?)?$"
+    parts = ["y", "m", "d", "a", "b", "c", "clock", "half", "zone"]
+    plain = rf"\d{{4}}-\d\d-\d\d([T ]{CLOCK}Z?)?"  # the common case needs no taking apart
     values = _computed(
         text,
-        rf"""CASE
-            WHEN regexp_matches(cell, '^\d{{4}}[-/]\d\d?[-/]\d') THEN
-                CASE WHEN regexp_matches(cell, '{zoned}')
-                    THEN make_timestamp(epoch_us(TRY_CAST(cell AS TIMESTAMPTZ)))
-                    ELSE TRY_CAST(cell AS TIMESTAMP) END
-            WHEN regexp_matches(cell, '{parts}') AND NOT regexp_matches(cell, '{version}') THEN
-                try_strptime(regexp_replace(cell, '{parts}', '\1/\2/\3\4'), {formats})
-        END""",
+        f"cell, cell SIMILAR TO '{plain}' AS plain",
+        f"""cell, plain, unnest(CASE WHEN NOT plain AND cell NOT SIMILAR TO '{version}'
+            THEN regexp_extract(cell, '{whole}', {parts}) END)""",
+        f"""zone, CASE WHEN plain THEN TRY_CAST(cell AS TIMESTAMP) ELSE
+            CASE WHEN y > '' THEN TRY_CAST(concat_ws('-', y, m, d) AS DATE)
+                ELSE try_strptime(a || '/' || b || '/' || c, {formats})::DATE END
+            + CASE WHEN clock = '' THEN TIME '00:00' ELSE {_time_of("clock")} END END AS local""",
+        """CASE WHEN zone > '' THEN make_timestamp(epoch_us(TRY_CAST(
+            local || if(zone SIMILAR TO 'Z|[+-].*', '', ' ') || zone AS TIMESTAMPTZ)))
+            ELSE local END""",
     )
-    return values.cast(pa.timestamp("us", "UTC")) if any_match(text, zoned) else values
+    is_zoned = any_match(text, rf"(:\d\d?(\.\d*)?|\d{HALF_DAY}) ?({ZONE})$")
+    return values.cast(pa.timestamp("us", "UTC")) if is_zoned else values
 
 
 def times(text: pa.Array) -> pa.Array:
-    return _computed(
-        text, r"CASE WHEN cell SIMILAR TO '\d\d?:\d\d(:[\d.]+)?' THEN TRY_CAST(cell AS TIME) END"
-    )
+    return _computed(text, _time_of("cell"))
 
 
 def durations(text: pa.Array) -> pa.Array:
     """As pandas and Python write them: `-1 days +23:00:00`, `2 days, 0:10:00`, `0:10:00`."""
-    microseconds = r"""CASE WHEN cell SIMILAR TO '(-?\d+ days?)?[, +]*(\d+:\d\d:[\d.]+)?' THEN
+    shape = r"(-?\d+ days?)?[, +]*(\d+:\d\d:\d\d?(\.\d*)?)?"
+    microseconds = f"""CASE WHEN cell SIMILAR TO '{shape}' THEN
         epoch_us(TRY_CAST(regexp_replace(cell, '[,+]', '', 'g') AS INTERVAL)) END"""
     return _computed(text, microseconds).cast(pa.duration("us"))
 

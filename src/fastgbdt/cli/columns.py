@@ -143,6 +143,7 @@ class Converter:
         else:
             if kind == ANY:
                 self._check_dressed(i, present)
+                self._check_zones(i, present, kind)
         return Readings(TEXT, labels, {ONLY_WAY: labels}, encoded.indices)
 
     def _bare_numbers(self, text: Any, kind: str) -> Readings | None:
@@ -165,6 +166,8 @@ class Converter:
     def _check_strays(self, i: int, text: Any, values: Any, candidate: str, asked: str) -> None:
         """A few odd cells must not turn a column of quantities into labels unnoticed."""
         strays = text.filter(pc.and_(text.is_valid(), values.is_null()))
+        if candidate == "datetime":
+            self._check_zones(i, strays, asked)
         cause = f"{strays[0].as_py()!r:.60} is not a {candidate} like the others. Mend it, "
         if asked == candidate:
             raise self._error(i, f"{cause}or pass it to --missing.")
@@ -190,6 +193,15 @@ class Converter:
             example = (odd if len(odd) else text.drop_null())[0].as_py()
             raise self._error(
                 i, f"{example!r:.60} is not a plain number. Write it like -1234.5 {AS_LABELS}."
+            )
+
+    def _check_zones(self, i: int, unread: Any, asked: str) -> None:
+        if pc.all(pc.match_substring_regex(unread, cells.TIME_AND_WORD)).as_py():
+            raise self._error(
+                i,
+                f"{unread.drop_null()[0].as_py()!r:.60} is not a datetime with a sure time zone. "
+                "Write it like 2024-01-31 13:45, with no zone or one like +01:00, UTC or "
+                f"Europe/Paris{f', {AS_LABELS}' if asked == ANY else ''}.",
             )
 
     def _error(self, i: int, text: str) -> DataError:
