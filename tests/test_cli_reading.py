@@ -7,6 +7,7 @@ from argparse import Namespace
 import pandas as pd
 import pytest
 
+from fastgbdt.cli import main
 from fastgbdt.cli import source as source_module
 from fastgbdt.cli.columns import ANY, Converter
 from fastgbdt.cli.source import open_source
@@ -199,3 +200,53 @@ def test_the_end_of_a_datetime_is_never_dropped(read, others, end):
 @pytest.mark.parametrize("cell", ["1:30:123", "13:45:1.2.3", "2024-01-31 (BC)", "2024-01-31 a"])
 def test_text_that_only_starts_like_a_time_is_a_label(read, cell):
     assert read(column([cell]))["x"] == [cell]
+
+
+@pytest.mark.parametrize("form", ["%y-%m-%d", "%y/%m/%d", "%y.%m.%d %H:%M", "%y-%b-%d"])
+def test_a_short_year_that_comes_first_needs_the_flag(read, form):
+    days = pd.date_range("2024-01-01", periods=90)
+    with pytest.raises(DataError, match=r"column 'x'.*--date-order year-first"):
+        read(column(days.strftime(form)))
+    assert read(column(days.strftime(form)), date_order="year-first")["x"] == list(days)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%m-%d-%y"])
+@pytest.mark.parametrize("n_days", [31, 9000])
+def test_a_short_year_that_comes_last_needs_none(read, form, n_days):
+    days = pd.date_range("2001-01-01", periods=n_days)
+    assert read(column(days.strftime(form)))["x"] == list(days)
+
+
+def test_short_dates_with_dashes_are_settled_apart_from_others(read):
+    both = "x,y\n24-01-31,31/01/2024\n"
+    with pytest.raises(DataError, match="year first or last"):
+        read(both)
+    assert read(both, date_order="year-first") == {"x": [JANUARY_31], "y": [JANUARY_31]}
+    assert read(column(["31-01-24"]), date_order="day-first")["x"] == [JANUARY_31]
+
+
+@pytest.fixture
+def predict(tmp_path, monkeypatch, capsys):
+    """Trains on one text, and gives what `predict` prints for another."""
+    monkeypatch.chdir(tmp_path)
+
+    def predict(training, later, flags=""):
+        (tmp_path / "a.csv").write_text(training)
+        (tmp_path / "b.csv").write_text(later)
+        fit = f"train a.csv --target y -o m.fgb --n-estimators 5 --holdout 0 {flags}"
+        assert main(fit.split()) == 0
+        capsys.readouterr()
+        main(["predict", "m.fgb", "b.csv"])
+        return "".join(capsys.readouterr())
+
+    return predict
+
+
+def test_a_model_remembers_where_the_year_is_for_one_spelling(predict):
+    training = "x,y\n" + "".join(f"24-01-{day:02},{day}\n" for day in range(1, 32)) * 5
+    flag = "--date-order year-first"
+    expected = predict(training, "x\n2024-01-02\n2024-01-31\n", flag)
+    assert len(set(expected.split())) == 3
+    assert predict(training, "x\n24-01-02\n24-01-31\n", flag) == expected
+    assert predict(training, "x\n02/01/24\n31/01/24\n", flag) == expected
+    assert "year first or last" in predict("x,y\n31/01/24,1\n30/01/24,2\n", "x\n24-01-31\n")

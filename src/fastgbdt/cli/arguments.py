@@ -91,7 +91,9 @@ def _add_reading(group: Any) -> None:
         "--decimal", choices=[".", ","], metavar="MARK", help="Settles 1.234, 1,234."
     )
     group.add_argument(
-        "--date-order", choices=["day-first", "month-first"], help="Settles 01/02/2024."
+        "--date-order",
+        choices=["day-first", "month-first", "year-first"],
+        help="Settles 01/02/2024 and 24-01-31.",
     )
     group.add_argument(
         "--missing",

@@ -29,6 +29,8 @@ ZONE = r"Z|UTC|GMT|(?:UTC|GMT)?[+-](?:0\d|1[0-5])(?::?[0-5]\d){0,2}|[A-Z][a-z]+/
 FIELD = r"(\d\d?|[A-Za-z]{3,9})"
 DATE = rf"(\d{{4}})[-/](\d\d?)[-/](\d\d?)|{FIELD}[-/. ]+{FIELD}[-/., ]+(\d{{4}}|\d\d)"
 TIME_AND_WORD = rf"^({DATE})(T|,? +){CLOCK}{HALF_DAY}? ?[A-Za-z+-]\S*$"
+SHORT_DATE = r"^\d\d[-/. ]+(\d\d?|[A-Za-z]{3,9})[-/., ]+\d\d\b"  # either end may be the year
+YEAR_FIRST = "year-first"
 NAMED_MONTHS = ["%d/%b/", "%b/%d/", "%d/%B/", "%B/%d/"]
 
 
@@ -113,9 +115,11 @@ def _time_of(cell: str) -> str:
 
 
 def datetimes(text: pa.Array, order: str) -> pa.Array:
-    """`order` applies where the year is not first and the month has no name."""
-    days = ["%d/%m/" if order == "day-first" else "%m/%d/", *NAMED_MONTHS]
-    formats = [day + year for day in days for year in ("%y", "%Y")]
+    """`order` applies where the fields' sizes and a month's name leave it open."""
+    days = {"day-first": ["%d/%m/"], "month-first": ["%m/%d/"], YEAR_FIRST: []}[order]
+    formats = [day + year for day in days + NAMED_MONTHS for year in ("%y", "%Y")]
+    if order == YEAR_FIRST:
+        formats = ["%y/%m/%d", "%y/%b/%d", "%y/%B/%d", *formats]
     version = r"(\d\.\d\d?|\d\d\.\d)\.\d\d"
     whole = rf"^(?:{DATE})(?:(?:T|,? +)(\d[\d:.]*{HALF_DAY}?) ?({ZONE})?)?$"
     parts = ["y", "m", "d", "a", "b", "c", "clock", "half", "zone"]

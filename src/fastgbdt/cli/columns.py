@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from fastgbdt.cli import cells
 from fastgbdt.cli.arguments import flag_of
-from fastgbdt.cli.cells import ONLY_WAY, PARSERS
+from fastgbdt.cli.cells import ONLY_WAY, PARSERS, YEAR_FIRST
 from fastgbdt.cli.source import Source
 from fastgbdt.errors import DataError
 
@@ -52,6 +53,11 @@ class Converter:
         self._trained = trained if trained.get("separator") == source.separator else {}
         self._missing = ["", *options.missing]
         self._given = {kind: getattr(options, name) for kind, name in OPTION.items()}
+        # Where the year is, for each spelling of a date that has two digits at both ends.
+        self._years: dict[str, str] = {}
+        self._given_year = options.date_order and "year-last"
+        if options.date_order == YEAR_FIRST:  # says nothing about 01/02/2024
+            self._given["datetime"], self._given_year = None, YEAR_FIRST
         self._possible: dict[tuple[int, str], set[str]] = {}
 
     def conventions(self) -> dict[str, str]:
@@ -59,7 +65,7 @@ class Converter:
         found = {
             kind: [given] if given else self._shown(kind) for kind, given in self._given.items()
         }
-        known = {kind: ways[0] for kind, ways in found.items() if len(ways) == 1}
+        known = {kind: ways[0] for kind, ways in found.items() if len(ways) == 1} | self._years
         separator = self._source.separator
         is_usual = known == {"number": "."} and separator != ";" and not self._given["number"]
         return known | {"separator": separator} if known and separator and not is_usual else {}
@@ -112,6 +118,26 @@ class Converter:
         given = self._given.get(kind)
         return {given: PARSERS[kind][given]} if given else PARSERS[kind]
 
+    def _has_year_first(self, i: int, text: Any) -> bool:
+        """Only a flag, now or at the fit, says so: one mistyped date can make that order fit."""
+        short = text.filter(pc.match_substring_regex(text, cells.SHORT_DATE))
+        if not len(short):
+            return False
+        example = short[0].as_py()
+        spelling = f"00{example[2]}{'Jan' if example[3].isalpha() else '00'}"
+        year = self._given_year or self._trained.get(spelling)
+        if not year and (dates := cells.datetimes(text, YEAR_FIRST)).null_count == text.null_count:
+            n_years, n_days = (len(pc.unique(part(dates))) for part in (pc.year, pc.day))
+            # Year-first is rare without dashes, so there the last field must vary as days do.
+            if spelling == "00-00" or n_days > max(MANY, n_years):
+                raise self._error(
+                    i,
+                    f"{example!r} may have its year first or last. Pass --date-order year-first, "
+                    f"day-first or month-first, {AS_LABELS}.",
+                )
+        self._years[spelling] = year or "year-last"
+        return year == YEAR_FIRST
+
     def _readings(self, i: int, text: Any, kind: str) -> Readings:
         if kind in (ANY, LABELS, "number") and (quick := self._bare_numbers(text, kind)):
             return quick
@@ -124,6 +150,8 @@ class Converter:
         probe = present.drop_null()[:PROBE]
         for candidate in candidates:
             parsers = self._parsers(candidate)
+            if candidate == "datetime" and self._has_year_first(i, present):
+                parsers = dict.fromkeys(parsers, partial(cells.datetimes, order=YEAR_FIRST))
             if kind != candidate and len(probe) and not _any_parses(parsers, probe):
                 continue
             ways = {way: parse(present) for way, parse in parsers.items()}
