@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 from argparse import Namespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -250,3 +251,38 @@ def test_a_model_remembers_where_the_year_is_for_one_spelling(predict):
     assert predict(training, "x\n24-01-02\n24-01-31\n", flag) == expected
     assert predict(training, "x\n02/01/24\n31/01/24\n", flag) == expected
     assert "year first or last" in predict("x,y\n31/01/24,1\n30/01/24,2\n", "x\n24-01-31\n")
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        ",,{x},{y}",
+        "Total (120 rows),,{x},{y}",
+        "Total général,,{x:.0f},{y}",
+        ',Total,"{x:,}",',
+        "Total,,{x},{y}\nAverage,,15.5,0.5",
+        "Average,,15.5,0.5\nTotal,,{x},{y}\n,,,\nSource: us,,,",
+        ",,15.5,{y}",
+    ],
+)
+def test_totals_are_known_by_their_numbers(read, ending):
+    x, y = np.arange(120) / 4 + 0.33, np.arange(120) % 2
+    text = "a,b,x,y\n" + "".join(f"p,q,{x[i]:.2f},{y[i]}\n" for i in range(120))
+    with pytest.raises(DataError, match=r"data row 12[12] .* totals"):
+        read(text + ending.format(x=x.sum().round(2), y=y.sum()) + "\n")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2, 3],
+        [0] * 50,
+        [0] * 50 + [1, 0, 1],
+        [0] * 50 + [1, 1, 1, 3],
+        [1, -1] * 30 + [1, 1],
+        [1] + [2**i for i in range(30)],
+        [1.5] * 30 + [float("inf")] * 2,
+    ],
+)
+def test_data_that_meets_its_sum_by_chance_is_data(read, values):
+    assert read("x,y\n" + "".join(f"{x},{x}\n" for x in values))["y"] == values
