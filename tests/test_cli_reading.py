@@ -286,3 +286,26 @@ def test_totals_are_known_by_their_numbers(read, ending):
 )
 def test_data_that_meets_its_sum_by_chance_is_data(read, values):
     assert read("x,y\n" + "".join(f"{x},{x}\n" for x in values))["y"] == values
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        "\n" + CLEAN.replace("name,size,y", "Name, Size, Y"),
+        CLEAN.replace("name,size,y", '\ufeff"name","size","y"'),
+    ],
+)
+def test_joined_files_are_one_table(read, second):
+    assert read(CLEAN + second + second) == {name: 3 * cells for name, cells in TABLE.items()}
+
+
+def test_joined_files_must_agree_on_the_order(read):
+    with pytest.raises(DataError, match="repeats its header"):
+        read("a,b,y\np,q,r\nb,a,y\nq,p,r\n")
+
+
+@pytest.mark.parametrize("rows", [["x,y", "y,y", "x,x"], ["x,y", "y,x"] * 2, ["x,n", "z,y"]])
+def test_values_that_are_also_names_are_kept(read, rows):
+    assert read("\n".join(["x,y", *rows]))["x"] == [row[0] for row in rows]

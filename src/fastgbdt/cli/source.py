@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from functools import cached_property, reduce
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -129,6 +130,7 @@ class CsvSource(Source):
                     continue
                 if not expected or wanted.intersection(map(str.casefold, names)):
                     self.names, self._first_row = names, number + 1
+                    self._header = _as_names(pa.array(row, pa.string()))
                     return
                 seen = max(seen, names, key=len)
         raise DataError(
@@ -157,6 +159,7 @@ class CsvSource(Source):
             scan = self._scan(f"store_rejects = true, rejects_limit = {MAX_REJECTS}")
             for whole in self._stream(cursor.sql(f"FROM {scan}")):
                 batch = self._without_empty_rows(whole.slice(min(above, len(whole))))
+                batch = self._without_headers(batch)
                 above = max(0, above - len(whole))
                 if len(batch):
                     latest = batch.column(0)
@@ -181,6 +184,31 @@ class CsvSource(Source):
         if is_total and 0 < pc.index(first_cells, label).as_py() == len(first_cells) - 1:
             raise DataError(f"{self.path} ends in a row of totals, {label.as_py()!r}. Remove it.")
 
+    def _without_headers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Files that were joined end to end each bring their header."""
+        named = [i for i, name in enumerate(self.names) if name]
+        header = self._header.take(pa.array(named, pa.int64()))
+        # A single name, or names like 0 and 1, cannot be told from data.
+        if len(named) < 2 or not cells.numbers(header, ".").null_count:
+            return batch
+
+        if not all(pc.any(pc.is_in(_as_names(batch[i]), header)).as_py() for i in named[:2]):
+            return batch
+        own = pc.index_in(header, header).to_numpy()
+        found = np.column_stack(
+            [pc.index_in(_as_names(batch[i]), header).fill_null(-1) for i in named]
+        )
+        is_header = (np.sort(found) == np.sort(own)).all(axis=1)
+        is_mostly = is_header.sum() > len(batch) // 2 + 1
+        if is_mostly or (found[~is_header] >= 0).any(axis=0).all():
+            return batch  # the names are ordinary values too
+        if (found[is_header] != own).any():
+            raise DataError(
+                f"{self.path} repeats its header with the columns in another order. "
+                "Give the joined files one order."
+            )
+        return batch.filter(~is_header)
+
     def _without_empty_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """In a table of one column, an empty row is a missing value."""
         if self._width == 1 or not all(column.null_count for column in batch.columns):
@@ -188,6 +216,11 @@ class CsvSource(Source):
         filled = batch.filter(reduce(pc.or_, map(pc.is_valid, batch.columns)))
         self.n_empty_rows += len(batch) - len(filled)
         return filled
+
+
+def _as_names(text: pa.Array) -> pa.Array:
+    """A later file's byte order mark stays in its first cell, and keeps the quotes there."""
+    return pc.utf8_lower(pc.utf8_trim(text, '\ufeff" \t\N{NO-BREAK SPACE}'))
 
 
 def _quoted(text: str) -> str:
