@@ -309,3 +309,11 @@ def test_joined_files_must_agree_on_the_order(read):
 @pytest.mark.parametrize("rows", [["x,y", "y,y", "x,x"], ["x,y", "y,x"] * 2, ["x,n", "z,y"]])
 def test_values_that_are_also_names_are_kept(read, rows):
     assert read("\n".join(["x,y", *rows]))["x"] == [row[0] for row in rows]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "NaN", " "])
+def test_a_column_without_values_takes_any_later(predict, gap):
+    training = "a,x,y\n" + "".join(f"{i},{gap},{i}\n" for i in range(50))
+    expected = predict(training, "a,x\n" + "1,\n" * 3)
+    assert expected.startswith("prediction\n")
+    assert predict(training, "a,x\n1,text\n1,2.5\n1,01/02/2024\n") == expected

@@ -94,6 +94,11 @@ class Converter:
         columns = {i: table[i] for i in kinds}
         for i, readings in self.study(table, kinds).items():
             values = readings.ways[self._choose(i, readings)]
+            if (
+                kinds[i] == ANY
+                and pc.all(pc.is_null(values, nan_is_null=True), min_count=0).as_py()
+            ):
+                values = pa.nulls(len(values), pa.string())  # no kind, so any may come later
             columns[i] = values if readings.rows is None else values.take(readings.rows)
         # Only a whole file comes in chunks, and only text can be a spreadsheet's.
         if self._source.separator and all(isinstance(table[i], pa.ChunkedArray) for i in kinds):
