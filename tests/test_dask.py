@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -116,6 +117,41 @@ def test_a_few_columns_of_parquet_files(client, tmp_path):
     assert spread.score(frame[names], frame.y) == pytest.approx(alone.score(whole, whole.y))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("kinds", ["faa", "aff", "fnn", "afa"])
+def test_frames_and_arrays_may_be_mixed(client, kinds):
+    lazy = {"f": lambda x: dd.from_pandas(x, 4), "a": lambda x: da.from_array(x.to_numpy(), 1500)}
+    given = [pd.DataFrame(column) for column in (ARRAY[:, 0] ** 2, Y, weights())]
+    mixed = [lazy.get(kind, np.asarray)(x) for kind, x in zip(kinds, given, strict=True)]
+    spread = DaskGBDTRegressor(**FIXED).fit(*mixed)
+    assert_same(spread, GBDTRegressor(**FIXED).fit(*given), given[0])
+
+
+def test_declared_chunks_are_not_trusted(client):
+    whole = np.c_[Y, ARRAY]
+    kept = da.from_array(whole, (1000, -1)).map_blocks(lambda x: x[x[:, 1] > 0], dtype=float)
+    whole = whole[whole[:, 1] > 0]
+    spread = DaskGBDTRegressor(**FIXED).fit(kept[:, 1:], kept[:, 0])
+    assert_same(spread, GBDTRegressor(**FIXED).fit(whole[:, 1:], whole[:, 0]), ARRAY)
+
+
+def test_targets_in_memory_keep_their_names(client):
+    X, y = dealt(client)[0], pd.DataFrame({"u": Y, "v": -Y})
+    assert DaskGBDTRegressor(**FIXED).fit(X, y).model_.output_names == ("u", "v")
+    with pytest.raises(DataError, match="same columns as y"):
+        DaskGBDTRegressor(**FIXED).fit(X, y, X_val=X, y_val=y[["v", "u"]])
+
+
+def test_partitions_whose_levels_differ_in_type(client):
+    parts = [FRAME[["a", "group"]][start : start + 500] for start in range(0, N_ROWS, 500)]
+    parts = [part.astype({"group": "category"}) if i % 2 else part for i, part in enumerate(parts)]
+    parts[3] = parts[3].assign(group=pd.Categorical([np.nan] * 500))
+    whole = pd.concat([part.astype({"group": object}) for part in parts])
+    frame = dd.from_map(lambda i: parts[i], range(12), meta=parts[1][:0], enforce_metadata=False)
+    spread = DaskGBDTRegressor(**FIXED).fit(frame, Y)
+    assert_same(spread, GBDTRegressor(**FIXED).fit(whole, Y), whole)
+
+
 def test_default_settings(client):
     X, y = dealt(client, 2)
     spread = DaskGBDTRegressor(random_state=0).fit(X[:150], y[:150])
@@ -176,6 +212,9 @@ def test_one_workers_error_reaches_the_caller(client):
         model.fit(X, np.where(np.arange(N_ROWS) == 100, np.nan, Y))
     with pytest.raises(DataError, match="inconsistent numbers"):
         model.fit(X, y[1:])
+    for rowless in (y.sum(), dask.delayed(Y), dd.from_array(Y).sum()):
+        with pytest.raises(DataError, match="y must be an array"):
+            model.fit(X, rowless)
     with pytest.raises(ZeroDivisionError):
         model.fit(X, y.map_blocks(lambda _: 1 / 0, meta=Y[:0]))
     with pytest.raises(DataError, match="another order"):

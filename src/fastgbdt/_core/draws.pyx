@@ -24,9 +24,16 @@ cdef void draw_task(void* context, int64_t index, int slot) noexcept nogil:
         job.in_sample[row] = mix(job.seed, job.row_ids[row] if job.row_ids else row) < job.limit
 
 
+cdef int check_length(const int64_t[::1] row_ids, int64_t n_rows) except -1:
+    if row_ids is not None and row_ids.shape[0] != n_rows:
+        raise ValueError("There must be an id for each row.")
+    return 0
+
+
 def draw_rows(int64_t n_rows, const int64_t[::1] row_ids, double fraction, uint64_t seed,
               int n_threads):
     """Whether each row is in the sample, and a spare so that the array is never empty."""
+    check_length(row_ids, n_rows)
     cdef uint8_t[::1] in_sample = np.empty(n_rows + 1, np.uint8)
     cdef Draw job = Draw(&in_sample[0], NULL, n_rows, seed, <uint64_t>(fraction * 2.0 ** 64))
     if row_ids is not None and n_rows:
@@ -42,6 +49,7 @@ def derive_seed(uint64_t seed, uint64_t purpose):
 
 def row_priorities(int64_t n_rows, const int64_t[::1] row_ids, uint64_t seed):
     """A uniform 32-bit draw for each row, and a spare so that the array is never empty."""
+    check_length(row_ids, n_rows)
     cdef uint32_t[::1] priority = np.zeros(n_rows + 1, np.uint32)
     cdef int64_t i
     with nogil:

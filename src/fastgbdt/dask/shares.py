@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from numbers import Real
 from typing import Any
 
@@ -10,6 +11,7 @@ import dask.array as da
 import numpy as np
 from distributed import Client, Future, futures_of, wait
 
+from fastgbdt.data.tables import is_lazy
 from fastgbdt.errors import DataError
 from fastgbdt.estimators.lazy import row_blocks
 from fastgbdt.peers import Peers
@@ -37,7 +39,8 @@ def share_out(client: Client, tables: Sequence[Given]) -> dict[str, list[Share]]
             share: Share = {"sample_weight": given.sample_weight}  # unless it has partitions
             for name, pieces in aligned.items():
                 share[name] = [piece for i in np.flatnonzero(is_own) for piece in pieces[i]]
-            share |= {"suffix": given.suffix, "part_sizes": sizes * is_own}
+            share |= {"suffix": given.suffix, "y_labels": given.labels_of_y()}
+            share["part_sizes"] = sizes * is_own
             shares.setdefault(address, []).append(share)
     return shares
 
@@ -47,17 +50,13 @@ def _partitions(client: Client, given: Given) -> dict[str, Parts]:
     arguments = {"y": given.y, "X": given.X}
     if not (given.sample_weight is None or isinstance(given.sample_weight, Real)):
         arguments["sample_weight"] = given.sample_weight
-    if not dask.is_dask_collection(given.X):
+    if not is_lazy(given.X):
         raise DataError(
             f"X{given.suffix} is a {type(given.X).__name__}, and not a Dask array or frame. "
             "Convert it with dask.array.from_array or dask.dataframe.from_pandas."
         )
-    for name, value in arguments.items():
-        if not dask.is_dask_collection(value):
-            arguments[name] = da.from_array(vectors.read_array(value, name + given.suffix), -1)
-    # Together, so that what they have in common is computed once.
-    persisted = client.persist(list(map(row_blocks, arguments.values())))
-    found = {name: _measure(client, one) for name, one in zip(arguments, persisted, strict=True)}
+    lazy = {name: _as_rows(value, name + given.suffix) for name, value in arguments.items()}
+    found = _measure(client, _persist(client, lazy))
     n_rows = {name: sum(size for _, size in parts) for name, parts in found.items()}
     for name in found:
         vectors.check_length(n_rows[name], name + given.suffix, n_rows["y"])
@@ -66,14 +65,45 @@ def _partitions(client: Client, given: Given) -> dict[str, Parts]:
     return found
 
 
-def _measure(client: Client, collection: Any) -> Parts:
-    # Not by `npartitions`, which is stale where Dask's optimiser has joined a file's partitions.
-    parts = sorted(futures_of(collection), key=lambda part: part.key[1:])
-    wait(parts)
-    sizes: Any = collection.chunks[0] if isinstance(collection, da.Array) else [np.nan]
-    if np.isnan(sizes).any() or any(part.status == "error" for part in parts):
-        sizes = client.gather(client.map(_count_rows, parts))
-    return [(part, size) for part, size in zip(parts, sizes, strict=True) if size]
+def _as_rows(value: Any, name: str) -> Any:
+    """As a Dask array or frame with whole rows in each partition."""
+    if not dask.is_dask_collection(value):
+        return da.from_array(vectors.read_array(value, name), -1)
+    if not (is_lazy(value) and len(getattr(value, "shape", ()))):
+        raise DataError(
+            f"{name} must be an array, a frame or a series, with a row for each sample."
+        )
+    return row_blocks(value)
+
+
+def _persist(client: Client, collections: dict[str, Any]) -> dict[str, list[Future]]:
+    """Those of a kind together, so that what they have in common is computed once.
+
+    Given arrays and frames in one call, Dask may hand each the other's results.
+    """
+    parts = {}
+    for is_array in (True, False):
+        kind = {k: v for k, v in collections.items() if isinstance(v, da.Array) == is_array}
+        for name, one in zip(kind, client.persist([*kind.values()]) if kind else [], strict=True):
+            # Not by `npartitions`, which is stale where Dask's optimiser has joined partitions.
+            parts[name] = sorted(futures_of(one), key=lambda part: part.key[1:])
+    return parts
+
+
+def _measure(client: Client, parts: dict[str, list[Future]]) -> dict[str, Parts]:
+    """The rows are counted, as an array's declared chunks need not be its real ones."""
+    try:
+        wait(list(parts.values()))
+    except CancelledError as error:
+        raise DataError(
+            "Dask has lost some partitions. It can when it persists a few columns of Parquet "
+            "files: call repartition(npartitions=...) before persist(), or persist all columns."
+        ) from error
+    sizes = client.gather({name: client.map(_count_rows, its) for name, its in parts.items()})
+    return {
+        name: [(part, size) for part, size in zip(its, sizes[name], strict=True) if size]
+        for name, its in parts.items()
+    }
 
 
 def _count_rows(part: Any) -> int:
@@ -133,14 +163,30 @@ def _join(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return first
     if hasattr(first, "iloc"):
-        from dask.dataframe.dispatch import concat  # unlike pandas', it keeps categories
-
-        if first.ndim == 2 and not all(part.columns.equals(first.columns) for part in parts):
-            raise DataError("Partitions differ in their columns. Give all the same, in one order.")
-        return concat(parts, uniform=True, ignore_order=True)
+        return _join_frames(parts)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(first):
         return sparse.vstack(parts, format="csr")
     return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
+
+
+def _join_frames(parts: list[Any]) -> Any:
+    from dask.dataframe.dispatch import concat  # unlike pandas', it keeps categories
+
+    if parts[0].ndim == 1:
+        return _join_frames([part.to_frame(0) for part in parts])[0]
+    if not all(part.columns.equals(parts[0].columns) for part in parts):
+        raise DataError("Partitions differ in their columns. Give all the same, in one order.")
+    # Levels of unlike types have no union. A partition with only missing values has such a type.
+    dtypes = zip(parts[0].columns, *(part.dtypes for part in parts), strict=True)
+    unlike = [name for name, *its in dtypes if len(set(map(_levels_type, its))) > 1]
+    if unlike:
+        parts = [part.astype(dict.fromkeys(unlike, object)) for part in parts]
+    whole = concat(parts, uniform=True, ignore_order=True)
+    return whole.astype(dict.fromkeys(unlike, "category")) if unlike else whole
+
+
+def _levels_type(dtype: Any) -> str | None:
+    return repr(dtype.categories.dtype) if hasattr(dtype, "categories") else None
 
 
 def _check_order(X: Any, column: Any, name: str) -> None:

@@ -32,6 +32,10 @@ def current_client() -> Iterator[Client]:
         raise ParameterError(
             "There is no Dask cluster to work on. Create a distributed.Client first."
         ) from None
+    if client.asynchronous:
+        raise ParameterError(
+            "fit and score wait for the workers. Use a Client that is not asynchronous."
+        )
     yield client
 
 
@@ -65,7 +69,7 @@ class Team:
         if gone:
             raise WorkerLostError(
                 f"The Dask worker {gone[0]} has died or left the cluster. Its log may say why; "
-                "running out of memory is the usual cause."
+                "it has usually run out of memory, or been retired as the cluster scaled down."
             )
         raise WorkerLostError(str(errors[0]) if errors else "Dask cancelled a worker's task.")
 

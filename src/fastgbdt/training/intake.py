@@ -30,6 +30,11 @@ class Given:
     peers: Peers = ALONE  # the machines that hold the rest of it
     # If it is spread: how many rows of each of its consecutive parts are here. All or none are.
     part_sizes: NDArray[np.int64] | None = None
+    y_labels: tuple[str, ...] = ()  # of y's columns, if it was a frame and came here as an array
+
+    def labels_of_y(self) -> tuple[str, ...]:
+        labels = getattr(self.y, "column_names", getattr(self.y, "columns", self.y_labels))
+        return tuple(map(str, labels))
 
 
 @dataclass(frozen=True)
@@ -64,16 +69,16 @@ def read_problem(
         rows, classes, factors = _learn_classes(rows, class_weight, train.peers)
     schema, matrix = _read_features(params, train, rows, previous)
     table = make_table(matrix, schema, rows, train)
-    problem = Problem(schema, table, None, classes, _target_names(train.y, rows.y))
+    problem = Problem(schema, table, None, classes, _target_names(train, rows.y))
     if validation is None:
         return problem
     rows = read_rows(validation, params.task)
     if classes is not None:
         rows = _code_known_classes(rows, classes, factors)
     held = make_table(encode(validation.X, schema), schema, rows, validation)
-    names = _target_names(validation.y, rows.y)
+    names = _target_names(validation, rows.y)
     if len(held.targets.y) != len(table.targets.y) or (
-        names != problem.target_names and _labels(train.y) and _labels(validation.y)
+        names != problem.target_names and train.labels_of_y() and validation.labels_of_y()
     ):
         raise DataError("y_val must have the same columns as y, in the same order.")
     return replace(problem, validation=held)
@@ -188,11 +193,7 @@ def _roles(schema: Schema) -> set[tuple[Any, str, bool]]:
     return {(c.name, c.kind, i == schema.offset) for i, c in enumerate(schema.columns)}
 
 
-def _labels(frame: Any) -> tuple[str, ...]:
-    return tuple(map(str, getattr(frame, "column_names", getattr(frame, "columns", ()))))
-
-
-def _target_names(given: Any, y: NDArray[Any]) -> tuple[str, ...] | None:
+def _target_names(given: Given, y: NDArray[Any]) -> tuple[str, ...] | None:
     if y.ndim == 1:
         return None
-    return _labels(given) or tuple(f"y{i}" for i in range(y.shape[1]))
+    return given.labels_of_y() or tuple(f"y{i}" for i in range(y.shape[1]))
