@@ -194,6 +194,15 @@ def test_weights_offset_categories_and_test_file(frame, run):
     assert score(out, "r2") == pytest.approx(model.score(X, y, w), rel=1e-5)
 
 
+def test_classes_of_two_rows_are_not_forced_into_the_holdout(frame, run):
+    y = np.r_[np.arange(100).repeat(2), np.arange(100, 110).repeat(10)]
+    pd.DataFrame({"x": y, "y": [f"c{i}" for i in y]}).to_csv("data.csv", index=False)
+    assert "on 20 held-out rows" in run(f"train data.csv --target y -o m.fgb {QUICK}")
+    out = run(f"train data.csv --target y -o half.fgb {QUICK} --holdout 0.5")
+    assert "No validation scores" in out
+    assert len(load("half.fgb").classes_) == 110
+
+
 def test_ranking(frame, run, fail):
     frame = frame.assign(query=[f"q{i % 40}" for i in range(400)], churn=frame.active * 2)
     frame.to_csv("data.csv", index=False)

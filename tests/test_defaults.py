@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from small_tables import classification, ranking, regression, rmse, same_fit, same_model
 
 from fastgbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
@@ -46,6 +46,16 @@ def test_pure_noise_gives_the_constant(seed):
     np.testing.assert_allclose(
         GBDTClassifier().fit(frame, rare).predict_proba(frame)[:, 1], rare.mean()
     )
+
+
+@pytest.mark.parametrize(("n_rows", "n_rare"), [(20_000, 40), (1000, 20)])
+def test_a_clear_signal_in_a_few_rare_rows_is_not_taken_for_noise(n_rows, n_rare):
+    rare = np.arange(2 * n_rows) % n_rows < n_rare
+    for seed in range(6):
+        table = np.random.default_rng(seed).normal(size=(len(rare), 10))
+        table[rare, :2] += 1.2
+        model = GBDTClassifier().fit(table[:n_rows], rare[:n_rows])
+        assert roc_auc_score(rare[n_rows:], model.decision_function(table[n_rows:])) > 0.7
 
 
 def test_unique_ids_cost_no_accuracy():

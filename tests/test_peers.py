@@ -119,6 +119,11 @@ def test_automatic_settings():
     assert_same_fit(GBDTRegressor(learning_rate=0.5, random_state=0), X, Y, weights())
 
 
+def test_copies_on_other_machines_stay_with_their_originals():
+    twice = np.tile(np.arange(N_ROWS // 2), 2)
+    assert_same_fit(GBDTRegressor(**FIXED, early_stopping=True), X.iloc[twice], Y[twice])
+
+
 def test_sampled_edges_and_large_nodes():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(10 * N_ROWS, 5)).astype(np.float32)

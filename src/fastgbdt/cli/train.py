@@ -179,7 +179,10 @@ def _trial(model: Model, params: dict[str, Any], given: Given, share: float, n_t
     held = _hold_out(given, share, model)
     if not held.any():
         return "No validation scores: no rows were held out. See --holdout and --test."
-    trial = _fit(model.task, params, _take(given, np.flatnonzero(~held)))
+    try:
+        trial = _fit(model.task, params, _take(given, np.flatnonzero(~held)))
+    except DataError as error:  # the model itself is sound, and must not be lost
+        return f"No validation scores, as the trial fit without the held-out rows failed. {error}"
     rest = _take(given, np.flatnonzero(held))
     title = f"Validation scores on {held.sum():,} held-out rows, from a trial fit on the others"
     return report(title, trial, encode(rest.X, trial.schema), rest, n_threads)
@@ -195,8 +198,8 @@ def _hold_out(given: Given, share: float, model: Model) -> NDArray[np.bool_]:
     if model.classes is not None:
         strata = _codes(given.y[counted])
     held, seed = np.zeros(len(given.y), dtype=bool), model.settings["random_state"]
-    if share:
-        held[counted] = choose_share(np.arange(len(strata)), strata, share, seed, ALONE)[units]
+    chosen = choose_share(np.arange(len(strata)), strata, share, seed, ALONE, at_least=0)
+    held[counted] = chosen[units]
     return held
 
 

@@ -28,6 +28,7 @@ ROWS_PAST_A_QUANTILE = 5
 MIN_ROWS_TO_COMPARE = 400  # fewer cannot tell one kind of tree from another
 MANY_ROWS = 10_000  # from here on, trees need less randomness
 ROWS_TO_JUDGE_BY = 4000  # small tables hold out several folds, to come near it
+RARE_ROWS_TO_JUDGE_BY = 100  # the same, for the rows outside the largest class
 PILOT_RATE = 0.25
 LEAST_PROGRESS = 5e-4  # of the loss
 DOUBLINGS_TO_CATCH_UP = 3  # of a pilot's rounds, each gaining as much as the last
@@ -127,15 +128,18 @@ class Automatic:
     problem: Problem
     loss: Loss
     n_rows: int
+    n_rare: int  # rows outside the largest stratum, or all of them if there is only one
     refits: bool  # on all rows; otherwise the last run stops early, on the pilots' held-out rows
 
     @property
     def held_fraction(self) -> float:
-        return _clip(2 * ROWS_TO_JUDGE_BY / self.n_rows, 0.1, 0.25)
+        wanted = max(2 * ROWS_TO_JUDGE_BY / self.n_rows, RARE_ROWS_TO_JUDGE_BY / self.n_rare)
+        return _clip(wanted, 0.1, 0.25)
 
     @property
     def n_folds(self) -> int:
-        return _clip(round(ROWS_TO_JUDGE_BY / (self.held_fraction * self.n_rows)), 1, 4)
+        wanted = max(ROWS_TO_JUDGE_BY / self.n_rows, RARE_ROWS_TO_JUDGE_BY / self.n_rare)
+        return _clip(round(wanted / self.held_fraction), 1, 4)
 
     @property
     def pilot_rate(self) -> float:
@@ -151,8 +155,11 @@ class Automatic:
 
     @property
     def least_evidence(self) -> float:
-        """In standard errors. Picking the best pilot and round takes pure noise past 3."""
-        return min(math.sqrt(self.n_rows) / 3, 4)
+        """In standard errors. Picking the best pilot and round can take pure noise past 3.
+
+        With few rows, or few rare ones, even a strong signal does not reach 4.
+        """
+        return _clip(math.sqrt(min(self.n_rows, 10 * self.n_rare)) / 6, 2.5, 4)
 
     @property
     def _width(self) -> int:

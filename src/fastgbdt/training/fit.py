@@ -18,7 +18,7 @@ from fastgbdt.params import Params, declared, is_auto
 from fastgbdt.threads import thread_count
 from fastgbdt.training import conflicts, defaults
 from fastgbdt.training.constraints import interaction_groups, monotone_signs
-from fastgbdt.training.holdout import hold_out
+from fastgbdt.training.holdout import hold_out, stratum_sizes
 from fastgbdt.training.pilots import Pilot, best_team, evidence, leader, race, shortfalls
 from fastgbdt.training.problem import Problem
 from fastgbdt.training.progress import Callback, PilotWatcher, Progress
@@ -95,7 +95,8 @@ class Fit:
     def _plan(self, problem: Problem, refits: bool, watch: PilotWatcher | None) -> Params:
         """Race a pilot for each kind of tree, and return the parameters of the last run."""
         params, n_threads = self._params, thread_count(self._params.n_jobs)
-        rules = defaults.Automatic(params, problem, self._loss, problem.train.total_rows(), refits)
+        n_rows, n_rare = problem.train.total_rows(), self._count_rare_rows()
+        rules = defaults.Automatic(params, problem, self._loss, n_rows, n_rare, refits)
         folds = self._folds(rules.held_fraction, rules.n_folds) if refits else [problem]
         trial = replace(
             rules.shared(), learning_rate=rules.pilot_rate, scoring=None, n_iter_no_change=None
@@ -151,6 +152,10 @@ class Fit:
         if run.was_cut_short or is_auto(self._params.n_estimators):
             params["n_estimators"] = max(model.forest.n_rounds, 1)
         return replace(model, settings=_as_json(params)), params
+
+    def _count_rare_rows(self) -> int:
+        sizes = stratum_sizes(self._strata(), self._problem.train.targets.peers)
+        return int(sizes.sum() - sizes.max() or sizes.sum())
 
     def _strata(self) -> NDArray[np.intp]:
         y = self._problem.train.targets.y[0]

@@ -1,4 +1,4 @@
-"""The internal validation split. It depends on the seed and on row positions, and on no more."""
+"""The internal validation split. It does not depend on how rows are spread over machines."""
 
 from dataclasses import replace
 
@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from fastgbdt._core.draws import row_hashes
 from fastgbdt.errors import DataError
 from fastgbdt.peers import Peers
+from fastgbdt.training.copies import identities
 from fastgbdt.training.problem import Problem
 
 _DIGITS = 256
-_STREAM = 0x686F6C646F7574  # keeps these draws apart from the others of the same seed
+# These keep the draws apart from the others of the same seed.
+_STREAM, _COPIES_STREAM = 0x686F6C646F7574, 0x636F70696573
 
 
 def hold_out(
@@ -19,8 +21,10 @@ def hold_out(
 ) -> list[Problem]:
     """Problems that each validate on other rows: whole queries, or a share of each stratum."""
     table, folds = problem.train, []
-    targets, ids, sizes = table.targets, table.row_ids, None
-    if targets.query_start is not None:
+    targets, sizes = table.targets, None
+    if targets.query_start is None:
+        ids = identities(table, strata, seed ^ _COPIES_STREAM)
+    else:
         sizes = np.diff(targets.query_start)
         ids, strata = np.arange(len(sizes)), np.zeros(len(sizes), np.intp)
     earlier = np.zeros(len(ids), bool)
@@ -39,16 +43,26 @@ def hold_out(
     return folds
 
 
+def stratum_sizes(strata: NDArray[np.intp], peers: Peers) -> NDArray[np.intp]:
+    n_strata = max(peers.gather(int(strata.max(initial=0)))) + 1
+    return peers.sum(np.bincount(strata, minlength=n_strata))
+
+
 def choose_share(
-    ids: NDArray[np.int64], strata: NDArray[np.intp], fraction: float, seed: int, peers: Peers
+    ids: NDArray[np.int64],
+    strata: NDArray[np.intp],
+    fraction: float,
+    seed: int,
+    peers: Peers,
+    at_least: int = 1,
 ) -> NDArray[np.bool_]:
-    """Each stratum's share of smallest hashes, always leaving one item out.
+    """Each stratum's share of smallest hashes, always leaving one item out. Equal ids go together.
 
     They are found a byte at a time from counts, which machines can add up.
     """
-    n_strata = max(peers.gather(int(strata.max(initial=0)))) + 1
-    sizes = peers.sum(np.bincount(strata, minlength=n_strata))
-    wanted = np.maximum(np.rint(fraction * sizes), 1).clip(max=np.maximum(sizes - 1, 0))
+    sizes = stratum_sizes(strata, peers)
+    n_strata = len(sizes)
+    wanted = np.maximum(np.rint(fraction * sizes), at_least).clip(max=np.maximum(sizes - 1, 0))
     keys = row_hashes(ids, seed ^ _STREAM)
     chosen = np.zeros(len(ids), dtype=bool)
     undecided = np.arange(len(ids))
