@@ -1,13 +1,12 @@
 """Decides what each column of text holds, from all of its cells, and never by a guess."""
 
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +14,7 @@ from fastgbdt.cli import cells
 from fastgbdt.cli.arguments import flag_of
 from fastgbdt.cli.cells import ONLY_WAY, PARSERS, YEAR_FIRST
 from fastgbdt.cli.source import Source
+from fastgbdt.cli.totals import find_totals
 from fastgbdt.errors import DataError
 
 # Besides the kinds in PARSERS, a column can be asked for as one of these.
@@ -25,7 +25,6 @@ TEXT = "text"
 PROBE = 1000  # cells that are tried before a whole column is
 MAX_STRAYS = 5  # distinct cells that can spoil a column of quantities, and not make it text
 MANY = 20  # distinct whole numbers that make a column one of quantities
-LAST_ROWS = 5  # that may be totals
 OPTION = {"number": "decimal", "datetime": "date_order"}
 AS_LABELS = "or, if these are labels, name the column in --categorical-features"
 
@@ -106,7 +105,7 @@ class Converter:
         return columns
 
     def _check_totals(self, numbers: Mapping[int, Any]) -> None:
-        if numbers and (found := _find_totals(list(numbers.values()))):
+        if numbers and (found := find_totals(list(numbers.values()))):
             place, row = found
             raise self._error(
                 list(numbers)[place],
@@ -257,28 +256,3 @@ class Converter:
 
 def _any_parses(parsers: dict[str, cells.Parser], text: pa.Array) -> bool:
     return any(parse(text).null_count < len(text) for parse in parsers.values())
-
-
-@np.errstate(all="ignore")  # a column may hold inf
-def _find_totals(columns: Sequence[Any]) -> tuple[int, int] | None:
-    """A column and one of the last rows, where that row sums the data too well for chance."""
-    start = max(0, len(columns[0]) - LAST_ROWS)
-    sums, peaks, counts = np.zeros((3, len(columns)))
-    tail = np.zeros((len(columns[0]) - start, len(columns)))
-    for i, column in enumerate(columns):
-        values = column.to_numpy(zero_copy_only=False)
-        values = np.where(np.isnan(values), 0, values)
-        head, tail[:, i] = values[:start], values[start:]
-        sums[i], peaks[i], counts[i] = head.sum(), abs(head).max(initial=0), np.count_nonzero(head)
-    # The data may end at any of these rows, since a row of averages can precede the totals.
-    for end, following in enumerate(tail):
-        for row in range(end, len(tail)):
-            # Spreadsheets save numbers as rounded for display.
-            is_sum = abs(tail[row] - sums) < 1e-3 * abs(sums)
-            # Small, sparse or signed numbers meet their sum by chance, but do not dwarf the rest.
-            is_sure = is_sum & (abs(sums) >= 3 * peaks)
-            if counts[is_sure].sum() >= MANY and 3 * is_sum.sum() >= np.count_nonzero(tail[row]):
-                return int(is_sure.argmax()), start + row
-        sums, peaks = sums + following, np.maximum(peaks, abs(following))
-        counts += following != 0
-    return None
