@@ -11,6 +11,7 @@ from sklearn._loss import HalfBinomialLoss, HalfMultinomialLoss, HalfPoissonLoss
 from fastgbdt.data.targets import Targets
 from fastgbdt.errors import ParameterError
 from fastgbdt.losses import Loss, make_loss
+from fastgbdt.losses.classification import BinaryLogLoss
 
 
 def half_square(y, raw):
@@ -63,6 +64,16 @@ def test_other_spellings_give_the_built_in_results(source, twin, has_curvature):
         )
     gap = loss.start(targets) - built_in.start(targets)
     assert_allclose(gap, gap[0] if loss.link == "softmax" else 0, atol=1e-8)
+
+
+def test_overriding_a_built_in_takes_effect():
+    class Doubled(BinaryLogLoss):
+        def gradient(self, y, raw):
+            return 2 * super().gradient(y, raw)
+
+    built_in, targets, scores = CASES["binary"].data()
+    doubled = make_loss(Doubled(), task="classification", n_outputs=2)
+    assert_allclose(derive(doubled, targets, scores)[1], 2 * derive(built_in, targets, scores)[1])
 
 
 def test_the_users_object_is_left_alone():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastgbdt.errors import ParameterError
-from fastgbdt.losses.base import Loss
+from fastgbdt.losses.base import CompiledLoss, Loss
 from fastgbdt.losses.sums import Floats
 
 PROTOCOL = (
@@ -82,7 +82,9 @@ def adopt(source: Any, task: str, n_outputs: int) -> Loss:
             source = source()
         except TypeError as error:
             raise ParameterError(f"Pass an instance of {source.__name__} as the loss.") from error
-    if isinstance(source, Loss) and _method(source, "value") and _method(source, "gradient"):
+    # A built-in's kernel would ignore the methods that a subclass overrides.
+    is_plain = isinstance(source, Loss) and not isinstance(source, CompiledLoss)
+    if is_plain and _method(source, "value") and _method(source, "gradient"):
         loss = copy.copy(source)
     else:
         loss = ForeignLoss(source)
