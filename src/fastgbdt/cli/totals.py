@@ -27,9 +27,8 @@ def find_totals(columns: Sequence[Any]) -> tuple[int, int] | None:
             is_sum = abs(tail[row] - sums) < 1e-3 * abs(sums)
             # Small, sparse or signed numbers meet their sum by chance, but do not dwarf the rest.
             is_sure = is_sum & (abs(sums) >= 3 * peaks)
-            if counts[is_sure].sum() >= LEAST_CELLS and 3 * is_sum.sum() >= np.count_nonzero(
-                tail[row]
-            ):
+            has_many_sums = 3 * is_sum.sum() >= np.count_nonzero(tail[row])
+            if counts[is_sure].sum() >= LEAST_CELLS and has_many_sums:
                 return int(is_sure.argmax()), start + row
         sums, peaks = sums + following, np.maximum(peaks, abs(following))
         counts += following != 0

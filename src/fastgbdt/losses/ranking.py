@@ -65,13 +65,22 @@ class LambdaRank(Loss):
         masses: Floats | None = None,
     ) -> float:
         assert curvature is not None
-        queries = _queries(targets, self.ndcg_at)
-        ndcg = queries.evaluate(scores[0], residual[0], curvature[0], n_threads)
+        loss = self._run(targets, scores[0], residual[0], curvature[0], n_threads)
         if masses is not None:
             weigh(residual, curvature, targets.weight, masses)
-        return _own_part_of_mean(targets, queries, 1 - ndcg)
+        return loss
 
     def own_loss(self, targets: Targets, scores: Floats, n_threads: int) -> float:
+        return self._run(targets, scores[0], None, None, n_threads)
+
+    def _run(
+        self,
+        targets: Targets,
+        score: Floats,
+        residual: Floats | None,
+        curvature: Floats | None,
+        n_threads: int,
+    ) -> float:
         queries = _queries(targets, self.ndcg_at)
-        ndcg = queries.evaluate(scores[0], None, None, n_threads)
+        ndcg = queries.evaluate(score, residual, curvature, n_threads)
         return _own_part_of_mean(targets, queries, 1 - ndcg)
